@@ -1,0 +1,88 @@
+/* What the unprivileged services may ask of the supervisor: one fixed-size request, then one
+ * fixed-size reply, on a SOCK_SEQPACKET socket. client.h wraps each request in a function. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+#define SANDBOX_ID_SIZE 22 /* "i", 20 of [a-z0-9], NUL */
+#define TEMPLATE_NAME_SIZE 64
+
+#define SANDBOX_DEFAULT_CPU 2
+#define SANDBOX_DEFAULT_MEMORY_MB 1024
+#define SANDBOX_DEFAULT_DISK_MB 10240
+#define SANDBOX_MIN_MEMORY_MB 64
+#define SANDBOX_MIN_DISK_MB 16
+#define SANDBOX_MAX_CPU 1024
+#define SANDBOX_MAX_MEMORY_MB (4U << 20)
+#define SANDBOX_MAX_DISK_MB (4U << 20)
+
+struct sandbox_size {
+    uint32_t cpu;
+    uint32_t memory_mb;
+    uint32_t disk_mb;
+};
+
+struct sandbox_spec {
+    char template_name[TEMPLATE_NAME_SIZE];
+    struct sandbox_size size; /* sandboxes of the default size are prepared ahead */
+};
+
+struct sandbox_usage {
+    uint64_t cpu_ns;
+    uint64_t memory_bytes; /* without the cache */
+    uint64_t memory_cache_bytes;
+    uint64_t memory_peak_bytes;
+    uint64_t disk_used_bytes;
+    uint64_t disk_total_bytes;
+    uint64_t oom_kills;
+};
+
+/* The values are stored; add new ones at the end. */
+enum end_cause {
+    END_NONE,
+    END_KILLED,
+    END_TIMEOUT,
+    END_OUT_OF_MEMORY,
+    END_DISK_FULL, /* the host's disk */
+    END_HOST_RESTART,
+    END_SERVER_STOPPED,
+    END_GUEST_EXITED,
+    END_CAUSE_COUNT,
+};
+
+struct sandbox_status {
+    char id[SANDBOX_ID_SIZE];
+    uint32_t cause; /* END_NONE while it runs */
+    int64_t ended_unix_ms;
+    struct sandbox_usage usage;
+};
+
+enum request_kind {
+    REQUEST_CREATE,
+    REQUEST_SET_TIMEOUT,
+    REQUEST_KILL,
+    REQUEST_STATUS,
+    REQUEST_NEXT,
+    REQUEST_AWAIT_END,
+    REQUEST_FORGET,
+    REQUEST_SOCKET,
+    REQUEST_NETWORK,
+    REQUEST_TLS_FILES,
+    REQUEST_STOP,
+    REQUEST_KIND_COUNT,
+};
+
+struct supervisor_request {
+    uint32_t kind;
+    char id[SANDBOX_ID_SIZE];
+    struct sandbox_spec spec;
+    int64_t timeout_ms;
+    int32_t family;
+};
+
+struct supervisor_reply {
+    struct error error; /* the code is 0 on success */
+    struct sandbox_status status;
+};
