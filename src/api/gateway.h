@@ -1,0 +1,21 @@
+/* The gateway process: the one port that clients talk to. */
+#pragma once
+
+#include "supervisor/instance.h"
+
+struct gateway_settings {
+    const char *domain;
+    int64_t max_connections;
+};
+
+/* --domain, --max-connections */
+extern const struct option_spec gateway_options[];
+
+/* Both are NULL without TLS. */
+struct tls_paths {
+    const char *cert, *key;
+};
+
+/* Starts as root, gives that up, and serves GATEWAY_LISTENER_FD until SIGTERM. */
+int gateway_run(const struct instance *instance, const struct gateway_settings *settings,
+                const struct tls_paths *tls, struct error *err);
