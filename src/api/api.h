@@ -1,0 +1,43 @@
+/* The control plane as a whole: every request that is not for a port of a sandbox. */
+#pragma once
+
+#include "sandbox/sandbox.h"
+
+struct api;
+
+struct api_settings {
+    int64_t retention_days;
+};
+
+extern const struct option_spec api_options[];
+
+/* Call it as root, before any thread exists. It reads the server's secrets, gives up root with
+ * instance_become_gateway(), opens the store, adopts the supervisor's sandboxes and starts the
+ * threads that watch them. The result lasts as long as the process, which may exit at any time.
+ * `domain` is what clients put after "PORT-ID.", such as "localhost:7480". */
+int api_start(const struct instance *instance, const struct api_settings *settings,
+              const char *domain, struct api **ret_api, struct error *err);
+
+struct sandboxes *api_sandboxes(struct api *api);
+
+#define API_BODY_MAX (4 * MIB)
+
+struct api_request {
+    struct slice method;
+    struct slice target;  /* the path and the query, still encoded */
+    struct slice api_key; /* X-API-Key */
+    struct slice idempotency_key;
+    struct slice body;
+};
+
+struct api_reply {
+    int status;
+    struct buffer headers; /* whole lines, each with its CRLF; Content-Type is among them */
+    struct buffer body;
+};
+
+#define _auto_api_reply_ _cleanup_(api_reply_free)
+
+/* Always fills the zeroed `reply`. GET /health is served here too. */
+void api_serve(struct api *api, const struct api_request *request, struct api_reply *reply);
+void api_reply_free(struct api_reply *reply);

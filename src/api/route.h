@@ -1,0 +1,48 @@
+/* What a module of the control plane declares: a table of routes whose handlers take JSON and
+ * give JSON. The router has checked the API key before a handler runs. */
+#pragma once
+
+#include "sandbox/sandbox.h"
+
+#define API_PAGE_MAX 100
+#define API_PATH_ARGUMENTS_MAX 2
+
+struct vault;
+
+struct api_call {
+    const struct instance *instance;
+    struct store *store;
+    struct vault *vault;
+    struct sandboxes *sandboxes;
+    const char *domain;
+
+    struct team team;
+    char *arguments[API_PATH_ARGUMENTS_MAX]; /* what stood for each "{}", decoded */
+    json_t *query;                           /* an object of strings: json_read_int() takes them */
+    json_t *body;                            /* an object, empty if there was no body */
+    struct slice idempotency_key;
+
+    json_t *reply;        /* set by the handler and freed by the router; NULL for no body */
+    char next_token[256]; /* for X-Next-Token, if there is another page */
+};
+
+/* A table ends with an entry of zeroes. A handler's failure becomes {"code", "message"}:
+ *   -EINVAL 400   -EACCES 401   -EPERM 403   -ENOENT, -ESRCH 404   -EEXIST 409   -EFBIG 413
+ *   -EDQUOT 429   -ENOSYS 501   -EBUSY, -EAGAIN, -ETIMEDOUT, -ECONNREFUSED 503   others 500 */
+struct api_route {
+    const char *method;
+    const char *path; /* such as "/sandboxes/{}/timeout" */
+    int status;       /* of success */
+    int (*handle)(struct api_call *call, struct error *err);
+};
+
+extern const struct api_route sandbox_routes[];
+extern const struct api_route telemetry_routes[];
+extern const struct api_route account_routes[];
+extern const struct api_route secret_routes[] __attribute__((weak));
+extern const struct api_route network_routes[] __attribute__((weak));
+
+/* The caller's running sandbox that the first path argument names, or -ESRCH. */
+int api_find_sandbox(struct api_call *call, struct sandbox **ret_sandbox, struct error *err);
+/* -ESRCH unless the first path argument names a sandbox of the caller's, running or ended. */
+int api_check_sandbox(struct api_call *call, struct error *err);
