@@ -1,0 +1,23 @@
+/* What the gateway says about this sandbox in POST /init. It is set once and never changes. */
+#pragma once
+
+#include "daemon/account.h"
+#include "daemon/environment.h"
+
+struct sandbox {
+    char *user;    /* the default one */
+    char *workdir; /* NULL for the user's home */
+    int cpu_count;
+    int memory_mb;
+    /* Later wins: thread counts, CA paths, the template's, envVars, E2B_*. */
+    struct environment variables;
+};
+
+/* -EEXIST the second time. */
+int sandbox_init(json_t *request, struct error *err);
+/* NULL before /init. Until then, no other request reaches a handler. */
+const struct sandbox *sandbox_get(void);
+
+/* Adds what a program of this user starts with: PATH, HOME, USER and LOGNAME, and then, once
+ * /init has come, the sandbox's variables. */
+void sandbox_environment(const struct account *account, struct environment *environment);
