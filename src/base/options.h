@@ -41,3 +41,14 @@ struct option_spec {
 /* Fills the zeroed `settings` from the NULL-terminated `args`, and leaves only the positional
  * arguments there. Options may stand anywhere before a "--". */
 int options_parse(const struct option_spec *table, void *settings, char **args, struct error *err);
+
+#define OPTIONS_MAX 64
+
+/* A table without its groups: their entries stand in place, with offsets from the outer struct. */
+struct flat_options {
+    size_t count;
+    struct option_spec items[OPTIONS_MAX];
+};
+
+/* Appends to `flat`. A NULL table is empty. */
+void options_flatten(const struct option_spec *table, struct flat_options *flat);
