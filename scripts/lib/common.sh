@@ -1,0 +1,20 @@
+# shellcheck shell=bash
+# Sourced by the scripts: moves to the top of the project and puts its tools on the PATH.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/../.."
+
+export AREIA_DEV=${AREIA_DEV:-/var/cache/areia-dev}
+export PATH=$AREIA_DEV/node/bin:$AREIA_DEV/node/node_modules/.bin:$AREIA_DEV/venv/bin:$PATH:/usr/sbin:/sbin
+
+say() {
+    printf '==> %s\n' "$*" >&2
+}
+
+die() {
+    printf '%s: %s\n' "$0" "$*" >&2
+    exit 1
+}
+
+need_root() {
+    ((EUID == 0)) || die "this needs root; run it with sudo"
+}

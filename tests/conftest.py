@@ -1,0 +1,129 @@
+"""Fixtures for every suite: servers, networks and sandboxes, all real."""
+
+import os
+import subprocess
+from contextlib import ExitStack, closing, suppress
+
+import e2b
+import e2b_code_interpreter
+import pytest
+
+from harness import CACHE, ROOT, Network, Server, template_root
+
+FULL_TEMPLATE = "code-interpreter-full"
+running_servers: list[Server] = []
+
+
+def pytest_configure():
+    # An SDK with no settings would call E2B's cloud.
+    for name in [name for name in os.environ if name.startswith("E2B_")]:
+        del os.environ[name]
+    for name in "E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL":
+        os.environ[name] = "http://127.0.0.1:1"
+    os.environ["E2B_DOMAIN"] = "localhost:1"
+    os.environ["no_proxy"] = f"127.0.0.1,localhost,.localhost,{os.environ.get('no_proxy', '')}"
+
+
+def pytest_sessionstart():
+    # Here, so that a first build does not count against the time limit of a test.
+    subprocess.run([ROOT / "guest/templates/build", "--cache", CACHE], check=True)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.failed:
+        for server in running_servers:
+            lines = server.log.read_text(errors="replace").splitlines()
+            report.sections.append((f"End of the log of {server.url}", "\n".join(lines[-20:])))
+    return report
+
+
+def start_server(stack, *flags, **options):
+    server = stack.enter_context(closing(Server(*flags, **options)))
+    server.start()
+    running_servers.append(server)
+    stack.callback(running_servers.remove, server)
+    return server
+
+
+@pytest.fixture(scope="session")
+def server():
+    """The shared server, which the E2B variables point at. Tests must leave it running."""
+    with ExitStack() as stack:
+        shared = start_server(stack)
+        stack.enter_context(shared.activated())
+        yield shared
+
+
+@pytest.fixture
+def cleanup():
+    """An ExitStack that unwinds after the test."""
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def make_server(cleanup):
+    """Starts a Server for this test alone, and points the E2B variables at it."""
+
+    def make(*flags, **options):
+        own = start_server(cleanup, *flags, **options)
+        cleanup.enter_context(own.activated())
+        return own
+
+    return make
+
+
+@pytest.fixture
+def make_network(cleanup):
+    return lambda: cleanup.enter_context(closing(Network()))
+
+
+@pytest.fixture
+def make_sandbox(server, cleanup):
+    """Creates a sandbox that can run cells too, with the arguments of Sandbox.create()."""
+
+    def kill(created):
+        # The test may have stopped a server of its own.
+        with suppress(Exception):
+            created.kill()
+
+    def make(template="base", **options):
+        created = e2b_code_interpreter.Sandbox.create(template, **options)
+        cleanup.callback(kill, created)
+        return created
+
+    return make
+
+
+@pytest.fixture
+def sandbox(server):
+    with e2b.Sandbox.create() as created:
+        yield created
+
+
+@pytest.fixture
+async def async_sandbox(server):
+    async with await e2b.AsyncSandbox.create() as created:
+        yield created
+
+
+@pytest.fixture
+def interpreter(server):
+    with e2b_code_interpreter.Sandbox.create() as created:
+        yield created
+
+
+@pytest.fixture
+async def async_interpreter(server):
+    async with await e2b_code_interpreter.AsyncSandbox.create() as created:
+        yield created
+
+
+@pytest.fixture(scope="session")
+def full_template():
+    """The name of the large template. Skips the test unless it has been built."""
+    if not template_root(FULL_TEMPLATE):
+        pytest.skip(f"needs `areia template build {FULL_TEMPLATE}`")
+    return FULL_TEMPLATE

@@ -1,0 +1,131 @@
+"""A real `areia serve` with a data folder and a loopback port of its own."""
+
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import httpx
+
+from harness.network import Network
+from harness.project import AREIA, CACHE
+from harness.waiting import free_port, wait_until
+
+
+class Server:
+    """`flags` go to `areia serve`, `environ` into its environment, and `wrapper` before it."""
+
+    def __init__(
+        self,
+        *flags: str | Path,
+        network: Network | None = None,
+        environ: Mapping[str, str] | None = None,
+        wrapper: Sequence[str | Path] = (),
+    ) -> None:
+        self.flags, self.network, self.wrapper = flags, network, wrapper
+        self.environ = {**os.environ, **(environ or {})}
+        # Not /tmp, which may be held in memory.
+        self.folder = Path(tempfile.mkdtemp(prefix="areia-test-", dir="/var/tmp"))
+        self.data = self.folder / "data"
+        self.log = self.folder / "log"
+        self.port = free_port()
+        self.url = f"{'https' if '--tls-cert' in flags else 'http'}://127.0.0.1:{self.port}"
+        self.env: dict[str, str] = {}  # what `areia env` printed
+        self.process: subprocess.Popen[bytes] | None = None
+        self._http = httpx.Client(base_url=self.url, timeout=60, verify=False, trust_env=False)
+        if network:
+            network.expose(self.port)
+
+    def start(self) -> None:
+        command = [*self.wrapper, AREIA, "serve", "--data", self.data, "--cache", CACHE]
+        command += ["--listen", f"127.0.0.1:{self.port}", *self.flags]
+        with self.log.open("ab") as log, self.network.entered() if self.network else nullcontext():
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=self.environ
+            )
+        self.wait_until_healthy()
+        if not self.env:
+            words = shlex.split(self.admin("env").stdout, comments=True)
+            self.env = dict(word.split("=", 1) for word in words if word != "export")
+
+    def wait_until_healthy(self) -> None:
+        wait_until(self._is_healthy, "the server to start", timeout=120)
+
+    def terminate(self, signal_number: int = signal.SIGTERM) -> None:
+        """Ends the server and leaves its sandboxes for the next start() to adopt."""
+        assert self.process
+        self.process.send_signal(signal_number)
+        self.process.wait(60)
+
+    def restart(self, signal_number: int = signal.SIGTERM) -> None:
+        self.terminate(signal_number)
+        self.start()
+
+    def stop(self) -> None:
+        """Ends the server and its sandboxes."""
+        assert self.process
+        try:
+            self.admin("stop")
+            self.process.wait(60)
+        finally:
+            self.process.kill()
+
+    def close(self) -> None:
+        self._http.close()
+        if self.process and self.data.exists():
+            self.stop()
+        shutil.rmtree(self.folder)
+
+    @property
+    def api_key(self) -> str:
+        return self.env["E2B_API_KEY"]
+
+    @contextmanager
+    def activated(self) -> Iterator[None]:
+        """Points the SDKs, and the programs started meanwhile, at this server."""
+        with patch.dict(os.environ, self.env):
+            yield
+
+    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        """A plain HTTP call with httpx's options. It carries the key unless it sets headers."""
+        options.setdefault("headers", {"X-API-Key": self.api_key})
+        return self._http.request(method, path, **options)
+
+    def cli(
+        self, *args: str | Path, check: bool = True, **options: Any
+    ) -> subprocess.CompletedProcess[Any]:
+        """Runs `areia` as a client of this server, with the options of subprocess.run()."""
+        options = {"text": True, "timeout": 120, **options}
+        options["env"] = {**os.environ, **self.env, **options.get("env", {})}
+        if "input" not in options:
+            options.setdefault("stdin", subprocess.DEVNULL)
+        done = subprocess.run([AREIA, *args], capture_output=True, **options)
+        assert not check or done.returncode == 0, f"areia {args}: {done.stderr}"
+        return done
+
+    def admin(self, *args: str | Path, **options: Any) -> subprocess.CompletedProcess[Any]:
+        """As cli(), for the commands that take --data."""
+        return self.cli(*args, "--data", self.data, **options)
+
+    def service_pid(self, name: str) -> int | None:
+        """The pid of "gateway" or "egress", or None while it is down."""
+        assert self.process
+        found = subprocess.run(
+            ["pgrep", "--parent", str(self.process.pid), "--full", rf"^\S+ {name}\b"],
+            capture_output=True,
+        )
+        return int(found.stdout.split()[0]) if found.stdout else None
+
+    def _is_healthy(self) -> bool:
+        assert self.process and self.process.poll() is None, self.log.read_text(errors="replace")
+        try:
+            return self._http.get("/health").status_code == 200
+        except httpx.TransportError:
+            return False

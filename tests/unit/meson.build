@@ -1,0 +1,28 @@
+# A program for each test_*.c, linked with the other C files here. scripts/test builds them with
+# AddressSanitizer and UBSan, and the suite "threads" with ThreadSanitizer too.
+fs = import('fs')
+test_dependencies = [host_dependencies, dependency('cmocka')]
+
+programs = []
+support = []
+foreach source : run_command(sources, '.', check: true).stdout().split()
+  if fs.name(source).startswith('test_')
+    programs += source
+  else
+    support += source
+  endif
+endforeach
+
+foreach source : programs
+  text = fs.read(source)
+  test(
+    fs.stem(source),
+    executable(
+      fs.stem(source), source, support,
+      include_directories: includes, link_with: [host, guest_daemon, foundation],
+      dependencies: test_dependencies,
+    ),
+    suite: text.contains('pthread') or text.contains('base/thread.h') ? 'threads' : 'plain',
+    workdir: meson.project_source_root(), timeout: 180,
+  )
+endforeach
