@@ -42,6 +42,9 @@ extern const struct option_spec instance_options[];
 int instance_open(const struct instance_settings *settings, bool create, struct instance *instance,
                   struct error *err);
 
+/* From here on, this process sees the host's mounts and the host does not see its own. */
+int instance_unshare_mounts(struct error *err);
+
 /* Both give up root for good, and forbid core dumps. Call them before starting threads.
  * Commands that edit the store become the gateway too, so root never parses what it wrote. */
 int instance_become_gateway(const struct instance *instance, struct error *err);
@@ -55,3 +58,4 @@ int instance_become_egress(const struct instance *instance, struct error *err);
 /* The address that the last server listened on, as "HOST:PORT". Needs root. */
 int instance_read_address(const struct instance *instance, char *address, size_t size,
                           struct error *err);
+int instance_write_address(const struct instance *instance, const char *address, struct error *err);

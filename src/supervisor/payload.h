@@ -1,0 +1,15 @@
+/* The files that travel inside the binary: the guest, the kernels and the template recipes. */
+#pragma once
+
+#include "supervisor/instance.h"
+
+#define DEFAULT_CACHE "/var/cache/areia"
+
+/* Moves this process to a mount namespace of its own, with a tmpfs on RUN/stage, and unpacks
+ * the payload to RUN/stage/tools. Sandboxes keep their copy through an upgrade. */
+int payload_unpack(const struct instance *instance, struct error *err);
+
+/* After payload_unpack(): builds the named template, or with NULL the default ones, unless the
+ * cache has them, and offers every built template to the instance. */
+int payload_build_templates(const struct instance *instance, const char *cache, const char *name,
+                            struct error *err);
