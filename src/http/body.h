@@ -8,6 +8,7 @@
 
 enum http_body_state {
     BODY_DONE,
+    BODY_BROKEN,
     BODY_COUNTED,
     BODY_UNTIL_CLOSE,
     BODY_CHUNK_SIZE_FIRST,

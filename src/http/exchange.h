@@ -32,6 +32,8 @@ bool http_method_is(const struct http_exchange *exchange, const char *method);
 /* The request's body, as http_message_read() and http_message_read_all() give it. */
 int http_read(struct http_exchange *exchange, struct slice *ret_piece, struct error *err);
 int http_read_body(struct http_exchange *exchange, struct buffer *body, struct error *err);
+/* Tells a client that waits for it to send its body. The two calls above do this themselves. */
+int http_continue(struct http_exchange *exchange, struct error *err);
 /* The status for a failure to read a request: 400, 408, 413, 431 or 501. */
 int http_status_of_read_error(int code);
 
@@ -61,6 +63,11 @@ void http_abort(struct http_exchange *exchange);
 
 /* To wait for this among other things, poll exchange->stream->fd for POLLRDHUP. */
 bool http_client_gone(const struct http_exchange *exchange);
+
+/* For the relay, which sends the response itself: settles how a body of `length` is framed, and
+ * appends the last lines of the head. */
+void http_conclude_head(struct http_exchange *exchange, struct buffer *head, int status,
+                        int64_t length);
 
 /* Appends `text` as a JSON string, with its quotes and with broken UTF-8 repaired. */
 void http_format_json_string(struct buffer *out, struct slice text);

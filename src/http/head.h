@@ -14,6 +14,7 @@
 
 struct http_field {
     struct slice name, value;
+    bool hop_by_hop; /* about one connection or its framing, so a proxy does not pass it on */
 };
 
 /* The slices point into the parsed text, and nothing in them is decoded. */
@@ -53,11 +54,11 @@ bool http_head_set(struct http_head *head, const char *name, struct slice value)
 
 bool http_is_token(struct slice text);
 bool http_is_field_value(struct slice text);
+bool http_response_has_body(struct slice method, int status);
 const char *http_status_text(int status);
 
 /* Appends one line. False if the field is not valid or `out` overflowed. */
 bool http_format_field(struct buffer *out, struct slice name, struct slice value);
-/* Appends the fields that a proxy passes on: not those about one connection or its framing. */
 void http_format_end_to_end_fields(struct buffer *out, const struct http_head *head);
 /* Appends the field, if any, that announces a body of this length. */
 void http_format_body_length(struct buffer *out, int64_t length);

@@ -57,6 +57,8 @@ void stream_shrink(struct stream *stream);
 
 /* Writes everything. -ETIMEDOUT if the peer takes nothing for `stall_ms`. */
 int stream_write(struct stream *stream, const struct slice *parts, size_t count, int64_t stall_ms);
+int stream_write_by(struct stream *stream, const struct slice *parts, size_t count,
+                    int64_t deadline);
 /* Writes what fits and takes it off the front of `parts`. -EAGAIN if some is left. */
 int stream_try_write(struct stream *stream, struct slice *parts, size_t count);
 /* As stream_write(), from a file. -ENODATA if the file ends first. */
