@@ -34,8 +34,7 @@ def pytest_runtest_makereport():
     report = yield
     if report.failed:
         for server in running_servers:
-            lines = server.log.read_text(errors="replace").splitlines()
-            report.sections.append((f"End of the log of {server.url}", "\n".join(lines[-20:])))
+            report.sections.append((f"End of the log of {server.url}", server.log_tail()))
     return report
 
 

@@ -5,6 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 
 export AREIA_DEV=${AREIA_DEV:-/var/cache/areia-dev}
 export PATH=$AREIA_DEV/node/bin:$AREIA_DEV/node/node_modules/.bin:$AREIA_DEV/venv/bin:$PATH:/usr/sbin:/sbin
+export PYTHONDONTWRITEBYTECODE=1
 
 say() {
     printf '==> %s\n' "$*" >&2
@@ -17,4 +18,12 @@ die() {
 
 need_root() {
     ((EUID == 0)) || die "this needs root; run it with sudo"
+}
+
+# Under sudo, what a script leaves in the project still belongs to the project's owner.
+return_files_to_owner() {
+    local path
+    for path in build chart.png node_modules; do
+        if [[ -e $path ]]; then chown -Rh --reference=. "$path"; fi
+    done
 }

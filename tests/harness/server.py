@@ -123,8 +123,11 @@ class Server:
         )
         return int(found.stdout.split()[0]) if found.stdout else None
 
+    def log_tail(self) -> str:
+        return "\n".join(self.log.read_text(errors="replace").splitlines()[-20:])
+
     def _is_healthy(self) -> bool:
-        assert self.process and self.process.poll() is None, self.log.read_text(errors="replace")
+        assert self.process and self.process.poll() is None, self.log_tail()
         try:
             return self._http.get("/health").status_code == 200
         except httpx.TransportError:

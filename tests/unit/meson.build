@@ -26,3 +26,14 @@ foreach source : programs
     workdir: meson.project_source_root(), timeout: 180,
   )
 endforeach
+
+# A libFuzzer target for each tests/fuzz/fuzz_*.c, in a build that is instrumented for them.
+if get_option('c_args').contains('-fsanitize=fuzzer-no-link')
+  foreach source : run_command(sources, '../fuzz', check: true).stdout().split()
+    executable(
+      fs.stem(source), source,
+      include_directories: includes, link_with: [host, guest_daemon, foundation],
+      dependencies: host_dependencies, link_args: '-fsanitize=fuzzer', build_by_default: false,
+    )
+  endforeach
+endif
