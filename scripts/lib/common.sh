@@ -4,7 +4,10 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 
 export AREIA_DEV=${AREIA_DEV:-/var/cache/areia-dev}
-export PATH=$AREIA_DEV/node/bin:$AREIA_DEV/node/node_modules/.bin:$AREIA_DEV/venv/bin:$PATH:/usr/sbin:/sbin
+# Releases format and warn differently, and every supported distribution has this one.
+LLVM=19
+PATH=$AREIA_DEV/venv/bin:/usr/lib/llvm-$LLVM/bin:$PATH:/usr/sbin:/sbin
+PATH=$AREIA_DEV/node/bin:$AREIA_DEV/node/node_modules/.bin:$PATH
 export PYTHONDONTWRITEBYTECODE=1
 
 say() {
