@@ -1,6 +1,13 @@
 /* The schema, as numbered scripts in migrations/. A script that was released never changes. */
 #pragma once
 
+#include "store/store.h"
+
 extern const char migration_001_core[];
 extern const char migration_002_vault[] __attribute__((weak));
 extern const char migration_003_network[] __attribute__((weak));
+
+/* Applies what the database lacks, all or nothing. Refuses a database from a newer release. */
+int store_migrate(struct store *store, struct error *err);
+/* For the engine to provide: runs several statements that take no values. */
+int store_run_script(struct store *store, const char *script, struct error *err);

@@ -1,0 +1,45 @@
+#include "store/migrations.h"
+
+const char migration_001_core[] =
+    "CREATE TABLE settings ("
+    "  name TEXT PRIMARY KEY,"
+    "  value TEXT NOT NULL);"
+
+    "CREATE TABLE teams ("
+    "  id TEXT PRIMARY KEY,"
+    "  name TEXT NOT NULL UNIQUE,"
+    "  created_ms BIGINT NOT NULL,"
+    "  max_sandboxes BIGINT NOT NULL,"
+    "  max_cpu BIGINT NOT NULL,"
+    "  max_memory_mb BIGINT NOT NULL,"
+    "  max_disk_mb BIGINT NOT NULL,"
+    "  max_timeout_s BIGINT NOT NULL,"
+    "  max_network TEXT NOT NULL);"
+
+    /* A revoked key stays, so that `areia env` does not derive it again. */
+    "CREATE TABLE api_keys ("
+    "  hash TEXT PRIMARY KEY,"
+    "  id TEXT NOT NULL UNIQUE,"
+    "  team_id TEXT NOT NULL REFERENCES teams (id) ON DELETE CASCADE,"
+    "  label TEXT NOT NULL,"
+    "  created_ms BIGINT NOT NULL,"
+    "  revoked_ms BIGINT);"
+
+    /* `end_ms` is the deadline while `cause` is 0, and afterwards the time of the end. */
+    "CREATE TABLE sandboxes ("
+    "  id TEXT PRIMARY KEY,"
+    "  team_id TEXT NOT NULL REFERENCES teams (id) ON DELETE CASCADE,"
+    "  template TEXT NOT NULL,"
+    "  cpu BIGINT NOT NULL,"
+    "  memory_mb BIGINT NOT NULL,"
+    "  disk_mb BIGINT NOT NULL,"
+    "  started_ms BIGINT NOT NULL,"
+    "  end_ms BIGINT NOT NULL,"
+    "  cause BIGINT NOT NULL DEFAULT 0,"
+    "  ready BIGINT NOT NULL DEFAULT 0,"
+    "  metadata TEXT NOT NULL,"
+    "  ingress TEXT NOT NULL,"
+    "  idempotency_key TEXT NOT NULL,"
+    "  request_digest TEXT NOT NULL);"
+    "CREATE INDEX sandboxes_by_start ON sandboxes (team_id, started_ms, id);"
+    "CREATE INDEX sandboxes_by_end ON sandboxes (end_ms) WHERE cause <> 0;";

@@ -1,0 +1,316 @@
+/* The store on SQLite: one connection behind a lock, and a second one for checkpoints. */
+#include "store/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sqlite3.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/thread.h"
+#include "store/migrations.h"
+#include "store/setting.h"
+
+#define BUSY_TIMEOUT_MS 10000
+#define CHECKPOINT_PAGES 1000
+#define CHECKPOINT_PAGES_URGENT (16 * CHECKPOINT_PAGES)
+
+struct compiled {
+    const char *sql;
+    sqlite3_stmt *statement;
+};
+
+struct store {
+    pthread_mutex_t lock; /* recursive: a transaction holds it from its start to its end */
+    sqlite3 *db;
+    struct compiled *compiled;
+    size_t compiled_count;
+
+    pthread_mutex_t checkpoint_lock; /* taken before `lock` */
+    sqlite3 *checkpoint_db;
+    _Atomic int log_pages;
+};
+
+static int fail_sqlite(sqlite3 *db, struct error *err)
+{
+    int code = -EIO;
+
+    switch (sqlite3_extended_errcode(db)) {
+    case SQLITE_CONSTRAINT_PRIMARYKEY:
+    case SQLITE_CONSTRAINT_UNIQUE:
+        code = -EEXIST;
+        break;
+    case SQLITE_BUSY:
+        code = -EBUSY;
+        break;
+    case SQLITE_FULL:
+        code = -ENOSPC;
+        break;
+    default:
+        break;
+    }
+    return fail(err, code, "database: %s", sqlite3_errmsg(db));
+}
+
+int store_run_script(struct store *store, const char *script, struct error *err)
+{
+    WITH_LOCK(&store->lock);
+
+    if (sqlite3_exec(store->db, script, NULL, NULL, NULL) != SQLITE_OK)
+        return fail_sqlite(store->db, err);
+    return 0;
+}
+
+static int open_connection(const char *folder, sqlite3 **db, struct error *err)
+{
+    /* In write-ahead mode NORMAL syncs only around checkpoints, and still cannot corrupt. */
+    static const char settings[] = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                                   "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"
+                                   "PRAGMA temp_store = MEMORY;";
+    _auto_free_ char *path = xasprintf("%s/areia.db", folder);
+
+    if (sqlite3_open_v2(path, db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
+                        NULL) != SQLITE_OK ||
+        sqlite3_busy_timeout(*db, BUSY_TIMEOUT_MS) != SQLITE_OK ||
+        sqlite3_exec(*db, settings, NULL, NULL, NULL) != SQLITE_OK)
+        return fail_sqlite(*db, err);
+    return 0;
+}
+
+/* Takes the place of SQLite's own hook, which would make some unlucky commit wait for the disk. */
+static int note_log_size(void *context, sqlite3 *db, const char *name, int pages)
+{
+    struct store *store = context;
+
+    store->log_pages = pages;
+    if (pages >= CHECKPOINT_PAGES_URGENT)
+        sqlite3_wal_checkpoint(db, name);
+    return SQLITE_OK;
+}
+
+int store_open(const char *folder, struct store **ret_store, struct error *err)
+{
+    /* Switching a new database to write-ahead mode does not wait for others, so they take turns. */
+    _auto_close_ int turn = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (turn < 0 || flock(turn, LOCK_EX) < 0)
+        return fail_errno(err, "open the store in %s", folder);
+
+    _auto_store_ struct store *store = xcalloc(1, sizeof *store);
+    *store = (struct store){
+        .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
+        .checkpoint_lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    if (open_connection(folder, &store->db, err) < 0 ||
+        open_connection(folder, &store->checkpoint_db, err) < 0 || store_migrate(store, err) < 0)
+        return fail_context(err, "open the store in %s", folder);
+
+    sqlite3_wal_hook(store->db, note_log_size, store);
+    *ret_store = take_ptr(&store);
+    return 0;
+}
+
+void store_close(struct store **store)
+{
+    _auto_free_ struct store *closing = take_ptr(store);
+    if (!closing)
+        return;
+
+    for (size_t i = 0; i < closing->compiled_count; i++)
+        sqlite3_finalize(closing->compiled[i].statement);
+    free(closing->compiled);
+    sqlite3_close(closing->checkpoint_db);
+    sqlite3_close(closing->db);
+}
+
+static sqlite3_stmt *compile(struct store *store, const char *sql)
+{
+    sqlite3_stmt *statement = NULL;
+
+    for (size_t i = 0; i < store->compiled_count; i++)
+        if (store->compiled[i].sql == sql)
+            return store->compiled[i].statement;
+
+    if (sqlite3_prepare_v3(store->db, sql, -1, SQLITE_PREPARE_PERSISTENT, &statement, NULL))
+        return NULL;
+    store->compiled =
+        xreallocarray(store->compiled, store->compiled_count + 1, sizeof *store->compiled);
+    store->compiled[store->compiled_count++] = (struct compiled){sql, statement};
+    return statement;
+}
+
+static int bind_value(sqlite3_stmt *statement, int index, const struct store_value *value)
+{
+    const char *bytes = value->bytes.len ? value->bytes.ptr : "";
+
+    switch (value->type) {
+    case STORE_TYPE_INT:
+        return sqlite3_bind_int64(statement, index, value->number);
+    case STORE_TYPE_TEXT:
+        return sqlite3_bind_text64(statement, index, bytes, value->bytes.len, SQLITE_STATIC,
+                                   SQLITE_UTF8);
+    case STORE_TYPE_BLOB:
+        return sqlite3_bind_blob64(statement, index, bytes, value->bytes.len, SQLITE_STATIC);
+    default:
+        return sqlite3_bind_null(statement, index);
+    }
+}
+
+/* To SQLite "$2" is a name, and its index depends on where it first appears. */
+static int bind_all(sqlite3_stmt *statement, const struct store_value *args, struct error *err)
+{
+    int64_t count = 0, number = 0;
+
+    while (args && args[count].type != STORE_TYPE_END)
+        count++;
+
+    for (int index = 1; index <= sqlite3_bind_parameter_count(statement); index++) {
+        struct slice name = slice_of(sqlite3_bind_parameter_name(statement, index));
+
+        if (!slice_take_prefix(&name, "$") || !slice_to_int(name, 1, count, &number))
+            return fail(err, -EIO, "database: a value is missing for: %s", sqlite3_sql(statement));
+        if (bind_value(statement, index, &args[number - 1]) != SQLITE_OK)
+            return fail_sqlite(sqlite3_db_handle(statement), err);
+    }
+    return 0;
+}
+
+static struct store_value copy_column(sqlite3_stmt *statement, int column)
+{
+    int type = sqlite3_column_type(statement, column);
+
+    if (type == SQLITE_NULL)
+        return (struct store_value){STORE_TYPE_NULL, 0, SLICE("")};
+    if (type == SQLITE_INTEGER)
+        return (struct store_value){STORE_TYPE_INT, sqlite3_column_int64(statement, column),
+                                    SLICE("")};
+
+    const char *bytes = sqlite3_column_blob(statement, column);
+    size_t size = (size_t)sqlite3_column_bytes(statement, column);
+    char *copy = xcalloc(size + 1, 1);
+    if (bytes)
+        memcpy(copy, bytes, size);
+    return (struct store_value){
+        type == SQLITE_BLOB ? STORE_TYPE_BLOB : STORE_TYPE_TEXT, 0, {copy, size}};
+}
+
+static int collect_rows(sqlite3_stmt *statement, struct store_rows *rows, struct error *err)
+{
+    size_t capacity = 0;
+    int step;
+
+    rows->columns = (size_t)sqlite3_column_count(statement);
+    while ((step = sqlite3_step(statement)) == SQLITE_ROW) {
+        if (rows->count == capacity) {
+            capacity = 2 * capacity + 1;
+            rows->cells = xreallocarray(rows->cells, capacity * rows->columns, sizeof *rows->cells);
+        }
+        for (size_t i = 0; i < rows->columns; i++)
+            rows->cells[rows->count * rows->columns + i] = copy_column(statement, (int)i);
+        rows->count++;
+    }
+    return step == SQLITE_DONE ? 0 : fail_sqlite(sqlite3_db_handle(statement), err);
+}
+
+int store_query(struct store *store, const char *sql, const struct store_value *args,
+                struct store_rows *ret_rows, struct error *err)
+{
+    struct store_rows rows = {0};
+    WITH_LOCK(&store->lock);
+
+    sqlite3_stmt *statement = compile(store, sql);
+    if (!statement)
+        return fail_sqlite(store->db, err);
+
+    int r = bind_all(statement, args, err);
+    if (r == 0)
+        r = collect_rows(statement, &rows, err);
+    sqlite3_reset(statement);
+    sqlite3_clear_bindings(statement);
+    if (r < 0) {
+        store_rows_free(&rows);
+        return r;
+    }
+    *ret_rows = rows;
+    return (int)rows.count;
+}
+
+int store_run(struct store *store, const char *sql, const struct store_value *args,
+              struct error *err)
+{
+    _auto_rows_ struct store_rows unused = {0};
+    WITH_LOCK(&store->lock);
+
+    int r = store_query(store, sql, args, &unused, err);
+    return r < 0 ? r : sqlite3_changes(store->db);
+}
+
+const struct store_value *store_row(const struct store_rows *rows, size_t index)
+{
+    return rows->cells + index * rows->columns;
+}
+
+void store_rows_free(struct store_rows *rows)
+{
+    for (size_t i = 0; i < rows->count * rows->columns; i++)
+        if (rows->cells[i].type == STORE_TYPE_TEXT || rows->cells[i].type == STORE_TYPE_BLOB)
+            free((char *)rows->cells[i].bytes.ptr);
+    free(rows->cells);
+    *rows = (struct store_rows){0};
+}
+
+int store_begin(struct store *store, struct error *err)
+{
+    pthread_mutex_lock(&store->lock);
+
+    int r = store_run_script(store, "PRAGMA synchronous = FULL; BEGIN IMMEDIATE", err);
+    return r < 0 ? store_end(store, r, err) : 0;
+}
+
+int store_end(struct store *store, int result, struct error *err)
+{
+    struct error ignored;
+
+    if (result >= 0 && store_run_script(store, "COMMIT", err) < 0)
+        result = err->code;
+    if (!sqlite3_get_autocommit(store->db))
+        store_run_script(store, "ROLLBACK", &ignored);
+    store_run_script(store, "PRAGMA synchronous = NORMAL", &ignored);
+    pthread_mutex_unlock(&store->lock);
+    return result;
+}
+
+static int checkpoint(struct store *store, int mode, struct error *err)
+{
+    if (sqlite3_wal_checkpoint_v2(store->checkpoint_db, NULL, mode, NULL, NULL) != SQLITE_OK)
+        return fail_sqlite(store->checkpoint_db, err);
+    return 0;
+}
+
+/* secure_delete has zeroed the values in the newest pages; the older ones are in the log. */
+int store_purge(struct store *store, struct error *err)
+{
+    WITH_LOCK(&store->checkpoint_lock);
+
+    pthread_mutex_lock(&store->lock);
+    int r = checkpoint(store, SQLITE_CHECKPOINT_TRUNCATE, err);
+    pthread_mutex_unlock(&store->lock);
+    return r;
+}
+
+int store_maintain(struct store *store, struct error *err)
+{
+    char now[TIMESTAMP_SIZE];
+    WITH_LOCK(&store->checkpoint_lock);
+
+    if (store->log_pages < CHECKPOINT_PAGES)
+        return 0;
+    store->log_pages = 0;
+    int r = checkpoint(store, SQLITE_CHECKPOINT_PASSIVE, err);
+
+    /* The first write after a checkpoint syncs the log's new header. Let it be this one. */
+    return r < 0 ? r : setting_write(store, "checkpointed", clock_format(clock_unix_ms(), now), err);
+}

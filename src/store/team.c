@@ -1,0 +1,229 @@
+#include "store/team.h"
+
+#include <errno.h>
+#include <sodium.h>
+#include <string.h>
+
+#include "base/clock.h"
+
+#define KEY_PREFIX "e2b_"
+#define KEY_HASH_SIZE (2 * crypto_hash_sha256_BYTES + 1)
+
+#define TEAM_COLUMNS                                                                            \
+    "teams.id, name, teams.created_ms, max_sandboxes, max_cpu, max_memory_mb, max_disk_mb,"     \
+    " max_timeout_s, max_network"
+
+const struct team_limits team_default_limits = {
+    .sandboxes = 10000,
+    .cpu = 64,
+    .memory_mb = 65536,
+    .disk_mb = 262144,
+    .timeout_s = 86400,
+    .network = "open",
+};
+
+static struct team team_of_row(const struct store_value *row)
+{
+    struct team team = {
+        .created_unix_ms = row[2].number,
+        .limits = {row[3].number, row[4].number, row[5].number, row[6].number, row[7].number},
+    };
+
+    slice_copy(row[0].bytes, team.id, sizeof team.id);
+    slice_copy(row[1].bytes, team.name, sizeof team.name);
+    slice_copy(row[8].bytes, team.limits.network, sizeof team.limits.network);
+    return team;
+}
+
+/* Returns 1 or 0, as a team is found or not. */
+static int query_team(struct store *store, const char *sql, const char *value,
+                      struct team *ret_team, struct error *err)
+{
+    _auto_rows_ struct store_rows rows = {0};
+
+    int r = store_query(store, sql, STORE_ARGS(STORE_TEXT(value)), &rows, err);
+    if (r > 0)
+        *ret_team = team_of_row(store_row(&rows, 0));
+    return r;
+}
+
+static int run_durably(struct store *store, const char *sql, const struct store_value *args,
+                       struct error *err)
+{
+    int r = store_begin(store, err);
+
+    return r < 0 ? r : store_end(store, store_run(store, sql, args, err), err);
+}
+
+static int check_name(const char *what, const char *name, struct error *err)
+{
+    size_t length = strlen(name);
+
+    if (length == 0 || length >= TEAM_NAME_SIZE || strspn(name, RANDOM_ALPHANUMERIC "-_.") < length)
+        return fail(err, -EINVAL, "a %s is 1 to %d lower-case letters, digits, '-', '_' or '.'",
+                    what, TEAM_NAME_SIZE - 1);
+    return 0;
+}
+
+int team_create(struct store *store, const char *name, const struct team_limits *limits,
+                struct error *err)
+{
+    char id[TEAM_ID_SIZE];
+
+    int r = check_name("team's name", name, err);
+    if (r < 0)
+        return r;
+
+    random_uuid(id);
+    r = run_durably(store, "INSERT INTO teams VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+                    STORE_ARGS(STORE_TEXT(id), STORE_TEXT(name), STORE_INT(clock_unix_ms()),
+                               STORE_INT(limits->sandboxes), STORE_INT(limits->cpu),
+                               STORE_INT(limits->memory_mb), STORE_INT(limits->disk_mb),
+                               STORE_INT(limits->timeout_s), STORE_TEXT(limits->network)),
+                    err);
+    if (r == -EEXIST)
+        return fail(err, r, "there is a team '%s' already", name);
+    return r < 0 ? r : 0;
+}
+
+int team_find(struct store *store, const char *name, struct team *ret_team, struct error *err)
+{
+    int r =
+        query_team(store, "SELECT " TEAM_COLUMNS " FROM teams WHERE name = $1", name, ret_team, err);
+    if (r == 0)
+        return fail(err, -ENOENT, "there is no team '%s'", name);
+    return r < 0 ? r : 0;
+}
+
+int team_set_limits(struct store *store, const struct team *team, struct error *err)
+{
+    const struct team_limits *limits = &team->limits;
+
+    int r = run_durably(store,
+                        "UPDATE teams SET max_sandboxes = $2, max_cpu = $3, max_memory_mb = $4,"
+                        " max_disk_mb = $5, max_timeout_s = $6, max_network = $7 WHERE id = $1",
+                        STORE_ARGS(STORE_TEXT(team->id), STORE_INT(limits->sandboxes),
+                                   STORE_INT(limits->cpu), STORE_INT(limits->memory_mb),
+                                   STORE_INT(limits->disk_mb), STORE_INT(limits->timeout_s),
+                                   STORE_TEXT(limits->network)),
+                        err);
+    return r < 0 ? r : 0;
+}
+
+int team_delete(struct store *store, const struct team *team, struct error *err)
+{
+    int r = run_durably(store,
+                        "DELETE FROM teams WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM sandboxes"
+                        " WHERE team_id = $1 AND cause = 0 AND end_ms > $2)",
+                        STORE_ARGS(STORE_TEXT(team->id), STORE_INT(clock_unix_ms())), err);
+    if (r == 0)
+        return fail(err, -EBUSY, "team '%s' has running sandboxes; kill them first", team->name);
+    return r < 0 ? r : store_purge(store, err);
+}
+
+int team_list(struct store *store, struct team **ret_teams, struct error *err)
+{
+    _auto_rows_ struct store_rows rows = {0};
+
+    int r = store_query(store, "SELECT " TEAM_COLUMNS " FROM teams ORDER BY name", NULL, &rows, err);
+    if (r < 0)
+        return r;
+
+    struct team *teams = xcalloc(rows.count + 1, sizeof *teams);
+    for (size_t i = 0; i < rows.count; i++)
+        teams[i] = team_of_row(store_row(&rows, i));
+    *ret_teams = teams;
+    return r;
+}
+
+/* A key has 160 random bits, so a fast hash without salt leaves nothing to guess. */
+static char *hash_key(struct slice key, char hash[static KEY_HASH_SIZE])
+{
+    unsigned char digest[crypto_hash_sha256_BYTES];
+
+    crypto_hash_sha256(digest, (const unsigned char *)key.ptr, key.len);
+    return sodium_bin2hex(hash, KEY_HASH_SIZE, digest, sizeof digest);
+}
+
+int team_authenticate(struct store *store, struct slice key, struct team *ret_team,
+                      struct error *err)
+{
+    char hash[KEY_HASH_SIZE];
+
+    if (key.len == 0)
+        return fail(err, -EACCES, "no API key: send one in X-API-Key (`areia env` prints one)");
+
+    int r = query_team(store,
+                       "SELECT " TEAM_COLUMNS " FROM api_keys JOIN teams ON teams.id = team_id"
+                       " WHERE hash = $1 AND revoked_ms IS NULL",
+                       hash_key(key, hash), ret_team, err);
+    if (r == 0)
+        return fail(err, -EACCES, "invalid API key: this server does not know it, or revoked it");
+    return r < 0 ? r : 0;
+}
+
+void api_key_generate(char ret_key[static API_KEY_SIZE])
+{
+    char *digits = stpcpy(ret_key, KEY_PREFIX);
+
+    random_text(digits, API_KEY_SIZE - strlen(KEY_PREFIX), RANDOM_HEX);
+}
+
+void api_key_id(const char *key, char ret_id[static API_KEY_ID_SIZE])
+{
+    char hash[KEY_HASH_SIZE];
+
+    slice_copy((struct slice){hash_key(slice_of(key), hash), API_KEY_ID_SIZE - 1}, ret_id,
+               API_KEY_ID_SIZE);
+}
+
+int api_key_add(struct store *store, const struct team *team, const char *key, const char *label,
+                struct error *err)
+{
+    char hash[KEY_HASH_SIZE], id[API_KEY_ID_SIZE];
+
+    int r = *label ? check_name("key's label", label, err) : 0;
+    if (r < 0)
+        return r;
+
+    api_key_id(key, id);
+    r = run_durably(store, "INSERT INTO api_keys VALUES ($1, $2, $3, $4, $5, NULL)",
+                    STORE_ARGS(STORE_TEXT(hash_key(slice_of(key), hash)), STORE_TEXT(id),
+                               STORE_TEXT(team->id), STORE_TEXT(label), STORE_INT(clock_unix_ms())),
+                    err);
+    return r < 0 ? r : 0;
+}
+
+int api_key_revoke(struct store *store, const char *id, struct error *err)
+{
+    int r = run_durably(store,
+                        "UPDATE api_keys SET revoked_ms = $2 WHERE id = $1 AND revoked_ms IS NULL",
+                        STORE_ARGS(STORE_TEXT(id), STORE_INT(clock_unix_ms())), err);
+    if (r == 0)
+        return fail(err, -ENOENT, "no key in force has that ID; `areia key ls` lists them");
+    return r < 0 ? r : 0;
+}
+
+int api_key_list(struct store *store, struct api_key **ret_keys, struct error *err)
+{
+    _auto_rows_ struct store_rows rows = {0};
+
+    int r = store_query(store,
+                        "SELECT api_keys.id, name, label, api_keys.created_ms FROM api_keys"
+                        " JOIN teams ON teams.id = team_id WHERE revoked_ms IS NULL ORDER BY 2, 4",
+                        NULL, &rows, err);
+    if (r < 0)
+        return r;
+
+    struct api_key *keys = xcalloc(rows.count + 1, sizeof *keys);
+    for (size_t i = 0; i < rows.count; i++) {
+        const struct store_value *row = store_row(&rows, i);
+
+        slice_copy(row[0].bytes, keys[i].id, sizeof keys[i].id);
+        slice_copy(row[1].bytes, keys[i].team_name, sizeof keys[i].team_name);
+        slice_copy(row[2].bytes, keys[i].label, sizeof keys[i].label);
+        keys[i].created_unix_ms = row[3].number;
+    }
+    *ret_keys = keys;
+    return r;
+}
