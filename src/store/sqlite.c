@@ -312,5 +312,6 @@ int store_maintain(struct store *store, struct error *err)
     int r = checkpoint(store, SQLITE_CHECKPOINT_PASSIVE, err);
 
     /* The first write after a checkpoint syncs the log's new header. Let it be this one. */
-    return r < 0 ? r : setting_write(store, "checkpointed", clock_format(clock_unix_ms(), now), err);
+    return r < 0 ? r
+                 : setting_write(store, "checkpointed", clock_format(clock_unix_ms(), now), err);
 }

@@ -9,8 +9,8 @@
 #define KEY_PREFIX "e2b_"
 #define KEY_HASH_SIZE (2 * crypto_hash_sha256_BYTES + 1)
 
-#define TEAM_COLUMNS                                                                            \
-    "teams.id, name, teams.created_ms, max_sandboxes, max_cpu, max_memory_mb, max_disk_mb,"     \
+#define TEAM_COLUMNS                                                                        \
+    "teams.id, name, teams.created_ms, max_sandboxes, max_cpu, max_memory_mb, max_disk_mb," \
     " max_timeout_s, max_network"
 
 const struct team_limits team_default_limits = {
@@ -88,8 +88,8 @@ int team_create(struct store *store, const char *name, const struct team_limits 
 
 int team_find(struct store *store, const char *name, struct team *ret_team, struct error *err)
 {
-    int r =
-        query_team(store, "SELECT " TEAM_COLUMNS " FROM teams WHERE name = $1", name, ret_team, err);
+    int r = query_team(store, "SELECT " TEAM_COLUMNS " FROM teams WHERE name = $1", name, ret_team,
+                       err);
     if (r == 0)
         return fail(err, -ENOENT, "there is no team '%s'", name);
     return r < 0 ? r : 0;
@@ -125,7 +125,8 @@ int team_list(struct store *store, struct team **ret_teams, struct error *err)
 {
     _auto_rows_ struct store_rows rows = {0};
 
-    int r = store_query(store, "SELECT " TEAM_COLUMNS " FROM teams ORDER BY name", NULL, &rows, err);
+    int r =
+        store_query(store, "SELECT " TEAM_COLUMNS " FROM teams ORDER BY name", NULL, &rows, err);
     if (r < 0)
         return r;
 
