@@ -6,10 +6,10 @@
 
 #include "vault/vault.h"
 
-/* Sets a variable in the object `env` for each of the comma-separated `names`, spelled as it is
- * there. A secret that is bound to hosts gets a random placeholder instead of its value, and
- * {"name", "placeholder", "value", "hosts": [HOST or *.DOMAIN, ...]} is appended to the array
- * `brokered`, which must never reach the sandbox. Such a value is fit for an HTTP header. */
+/* Sets a variable in the object `env` for each of the comma-separated `names`: "NAME" as it is
+ * spelled there, or "VARIABLE=NAME". A secret that is bound to hosts gets a random placeholder
+ * instead of its value, and {"name" (the whole item), "placeholder", "value", "hosts"} is appended
+ * to the array `brokered`, which must never reach the sandbox. Such a value fits an HTTP header. */
 int secrets_inject(struct vault *vault, const char *team_id, const char *names, json_t *env,
                    json_t *brokered, struct error *err);
 

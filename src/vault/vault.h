@@ -13,6 +13,7 @@ struct vault;
 int vault_open(struct store *store, const struct master_keys *keys, struct vault **ret_vault,
                struct error *err);
 void vault_close(struct vault *vault);
+struct store *vault_store(struct vault *vault);
 
 /* What sealing adds to the length. */
 #define VAULT_OVERHEAD 41
