@@ -1,14 +1,15 @@
 /* The gateway process: the one port that clients talk to. */
 #pragma once
 
-#include "supervisor/instance.h"
+#include "api/api.h"
 
 struct gateway_settings {
     const char *domain;
     int64_t max_connections;
+    struct api_settings api;
 };
 
-/* --domain, --max-connections */
+/* --domain, --max-connections and the control plane's */
 extern const struct option_spec gateway_options[];
 
 /* Both are NULL without TLS. */

@@ -163,6 +163,8 @@ static int take_input(struct pump *pump, struct error *err)
             return 0;
         if (count < 0)
             return fail_code(err, (int)count, "read the body");
+        if (count == 0 && pump->closed_in_order && !pump->closed_in_order(pump->context))
+            return fail(err, -ECONNRESET, "the body was cut short");
         if (count == 0 && http_body_end_of_input(pump->body, err) < 0)
             return err->code;
         if (pump->piped > 0)

@@ -19,6 +19,7 @@ struct pump {
     struct http_body *body;
     bool chunks; /* the output is chunked */
     void (*filter)(struct slice piece, struct buffer *out, void *context);
+    bool (*closed_in_order)(void *context);
     void *context;
 
     enum pump_state state;

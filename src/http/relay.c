@@ -207,10 +207,9 @@ static int pass_response(struct http_exchange *exchange, struct passage *passage
     const struct http_relay *relay = passage->relay;
     struct pump *down = &passage->down;
 
-    if (response->body_length != 0) {
-        down->filter = relay->filter_response;
-        down->context = relay->context;
-    }
+    down->filter = response->body_length != 0 ? relay->filter_response : NULL;
+    down->closed_in_order = relay->closed_in_order;
+    down->context = relay->context;
     format_response_start(&down->queued, response);
     http_conclude_head(exchange, &down->queued, response->status,
                        announced_length(response, down->filter != NULL));

@@ -15,6 +15,8 @@ struct http_relay {
     void (*filter_response)(struct slice piece, struct buffer *out, void *context);
     /* Optional: asked after each quiet second. False ends the relay with -ECANCELED. */
     bool (*still_wanted)(void *context);
+    /* Optional: asked when a response ends by closing. False says that it was cut short. */
+    bool (*closed_in_order)(void *context);
     void *context;
 
     bool upstream_reusable; /* set on return: it may carry another request */

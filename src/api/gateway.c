@@ -1,0 +1,252 @@
+#include "api/gateway.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+
+#include "api/proxy.h"
+#include "api/tls_identity.h"
+#include "base/log.h"
+#include "base/random.h"
+#include "base/thread.h"
+#include "http/server.h"
+#include "http/url.h"
+
+#define STOP_GRACE_MS 1000
+/* One sandbox's guest may have this fraction of the connections, and so may its other ports. */
+#define SANDBOX_SHARE_DIVISOR 4
+/* Bodies are read before their key is checked, so only this many may be large at one time. */
+#define LARGE_BODIES_MAX 64
+#define SMALL_BODY_MAX (64 * KIB)
+
+const struct option_spec gateway_options[] = {
+    {OPTION_TEXT, offsetof(struct gateway_settings, domain), "domain",
+     .placeholder = "NAME[:PORT]",
+     .help = "clients reach a sandbox at PORT-ID.NAME (default: localhost, with our port)"},
+    {OPTION_NUMBER, offsetof(struct gateway_settings, max_connections), "max-connections",
+     .placeholder = "N", .fallback = "4096", .help = "most clients connected at one time", .min = 8,
+     .max = 100000},
+    {OPTION_GROUP, offsetof(struct gateway_settings, api), .group = api_options},
+    {0},
+};
+
+struct gateway {
+    char domain[HOST_NAME_SIZE + sizeof ":65535"];
+    char domain_name[HOST_NAME_SIZE]; /* without the port */
+    struct api *api;
+    struct proxy proxy;
+    bool has_tls;
+    struct tls_identity identity;
+    atomic_size_t bodies_arriving;
+    sigset_t signals;
+    int stop_fd;
+};
+
+static int read_api_body(struct gateway *gateway, struct http_exchange *exchange,
+                         struct buffer *body)
+{
+    bool crowded = gateway->bodies_arriving++ >= LARGE_BODIES_MAX;
+    struct error err;
+
+    *body = BUFFER(crowded ? SMALL_BODY_MAX : API_BODY_MAX);
+    int r = http_read_body(exchange, body, &err);
+    gateway->bodies_arriving--;
+
+    if (r == -EFBIG && crowded) {
+        http_add_header(exchange, "Retry-After", "1");
+        http_respond_error(exchange, 503, "too many requests are arriving to take a large one");
+    } else if (r < 0) {
+        http_respond_error(exchange, http_status_of_read_error(r), "%s", err.message);
+    }
+    return r;
+}
+
+static void serve_control_plane(struct gateway *gateway, struct http_exchange *exchange)
+{
+    _auto_wipe_buffer_ struct buffer body = {0};
+    _auto_api_reply_ struct api_reply reply = {0};
+
+    if (read_api_body(gateway, exchange, &body) < 0)
+        return;
+
+    struct api_request request = {
+        .method = exchange->request.head.method,
+        .target = exchange->request.head.target,
+        .api_key = http_header(exchange, "X-API-Key"),
+        .idempotency_key = http_header(exchange, "Idempotency-Key"),
+        .body = buffer_slice(&body),
+    };
+    api_serve(gateway->api, &request, &reply);
+    buffer_append(&exchange->fields, buffer_slice(&reply.headers));
+    http_respond(exchange, reply.status, NULL, buffer_slice(&reply.body));
+}
+
+static void dispatch(struct http_exchange *exchange, void *context)
+{
+    struct gateway *gateway = context;
+    struct proxy_route route;
+    struct error err;
+
+    if (proxy_route_find(&exchange->request.head, gateway->domain_name, &route, &err) < 0)
+        http_respond_error(exchange, 400, "%s", err.message);
+    else if (proxy_answer_preflight(exchange, &route))
+        return;
+    else if (route.kind == ROUTE_CONTROL_PLANE)
+        serve_control_plane(gateway, exchange);
+    else
+        proxy_serve(&gateway->proxy, exchange, &route);
+}
+
+static int accept_tls(struct stream *stream, int64_t deadline, void *context)
+{
+    struct gateway *gateway = context;
+    struct error unreported; /* anyone can cause one, so it does not reach the log */
+
+    return tls_identity_accept(&gateway->identity, stream, deadline, &unreported);
+}
+
+static void reload_certificate(struct gateway *gateway)
+{
+    struct error err;
+
+    if (tls_identity_load(&gateway->identity, gateway->proxy.instance, &err) < 0)
+        log_error("kept the old certificate: %s", err.message);
+    else
+        log_info("reloaded the certificate");
+}
+
+static void *keep_house(void *argument)
+{
+    struct gateway *gateway = argument;
+
+    for (;;) {
+        int signal_number = sigtimedwait(&gateway->signals, NULL, &(struct timespec){.tv_sec = 1});
+        if (signal_number == SIGTERM || signal_number == SIGINT)
+            break;
+        if (signal_number == SIGHUP && gateway->has_tls)
+            reload_certificate(gateway);
+        proxy_pool_sweep(gateway->proxy.pool);
+    }
+    eventfd_write(gateway->stop_fd, 1);
+    return NULL;
+}
+
+/* Browsers and resolvers send every name under .localhost to loopback. */
+static int use_default_domain(struct gateway *gateway, struct error *err)
+{
+    struct sockaddr_storage address;
+    socklen_t size = sizeof address;
+    char port[NI_MAXSERV];
+
+    if (getsockname(GATEWAY_LISTENER_FD, (struct sockaddr *)&address, &size) < 0 ||
+        getnameinfo((struct sockaddr *)&address, size, NULL, 0, port, sizeof port, NI_NUMERICSERV))
+        return fail(err, -ENOTSOCK, "the gateway has no listener; start it with `areia serve`");
+
+    (void)snprintf(gateway->domain, sizeof gateway->domain, "localhost:%s", port);
+    (void)snprintf(gateway->domain_name, sizeof gateway->domain_name, "localhost");
+    return 0;
+}
+
+static int use_domain(struct gateway *gateway, const char *domain, struct error *err)
+{
+    struct slice name;
+    uint16_t port;
+
+    if (!url_split_host(slice_of(domain), &name, &port) || name.ptr != domain ||
+        strspn(domain, RANDOM_ALPHANUMERIC "-.") != name.len || slice_starts_with(name, ".") ||
+        slice_ends_with(name, ".") ||
+        !slice_copy(name, gateway->domain_name, sizeof gateway->domain_name) ||
+        !slice_copy(slice_of(domain), gateway->domain, sizeof gateway->domain))
+        return fail(err, -EINVAL,
+                    "--domain must be a lower-case name with an optional port, such as "
+                    "sandboxes.example.com:8443, not '%s'",
+                    domain);
+    return 0;
+}
+
+/* Accepted sockets inherit this. A client that vanishes is noticed within two minutes. */
+static void enable_keepalive(int fd)
+{
+    (void)setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    (void)setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){60}, sizeof(int));
+    (void)setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){15}, sizeof(int));
+    (void)setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){4}, sizeof(int));
+}
+
+static int prepare_process(struct gateway *gateway, struct error *err)
+{
+    struct rlimit files;
+
+    sigemptyset(&gateway->signals);
+    sigaddset(&gateway->signals, SIGTERM);
+    sigaddset(&gateway->signals, SIGINT);
+    sigaddset(&gateway->signals, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &gateway->signals, NULL);
+    (void)signal(SIGPIPE, SIG_IGN);
+
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+
+    enable_keepalive(GATEWAY_LISTENER_FD);
+    if (fcntl(GATEWAY_LISTENER_FD, F_SETFD, FD_CLOEXEC) < 0)
+        return fail_errno(err, "use the listening socket");
+    gateway->stop_fd = eventfd(0, EFD_CLOEXEC);
+    return gateway->stop_fd < 0 ? fail_errno(err, "make an event descriptor") : 0;
+}
+
+static int start(struct gateway *gateway, const struct instance *instance,
+                 const struct gateway_settings *settings, struct error *err)
+{
+    int r = settings->domain ? use_domain(gateway, settings->domain, err)
+                             : use_default_domain(gateway, err);
+    if (r >= 0)
+        r = prepare_process(gateway, err);
+    if (r >= 0)
+        r = api_start(instance, &settings->api, gateway->domain, &gateway->api, err);
+    if (r >= 0 && gateway->has_tls)
+        r = tls_identity_load(&gateway->identity, instance, err);
+    if (r < 0)
+        return r;
+
+    gateway->proxy = (struct proxy){
+        .instance = instance,
+        .sandboxes = api_sandboxes(gateway->api),
+        .pool = proxy_pool_new((size_t)settings->max_connections / SANDBOX_SHARE_DIVISOR),
+        .https_ports = SSL_CTX_new(TLS_client_method()),
+    };
+    r = thread_start(keep_house, gateway, NULL);
+    return r < 0 ? fail_code(err, r, "start a thread") : 0;
+}
+
+int gateway_run(const struct instance *instance, const struct gateway_settings *settings,
+                const struct tls_paths *tls, struct error *err)
+{
+    /* Static, because threads use it until the process ends. */
+    static struct gateway gateway = {.identity = TLS_IDENTITY_NONE};
+    struct http_service service = {
+        .handle = dispatch,
+        .prepare = tls->cert ? accept_tls : NULL,
+        .context = &gateway,
+        .max_connections = (size_t)settings->max_connections,
+    };
+
+    gateway.has_tls = tls->cert != NULL;
+    int r = start(&gateway, instance, settings, err);
+    if (r < 0)
+        return r;
+
+    r = http_serve(GATEWAY_LISTENER_FD, gateway.stop_fd, STOP_GRACE_MS, &service, err);
+    return r == -EBUSY ? 0 : r; /* what is still running was never acknowledged */
+}
+#pragma weak api_options
+#pragma weak api_start
+#pragma weak api_sandboxes
+#pragma weak api_serve
+#pragma weak api_reply_free
