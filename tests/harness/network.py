@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from harness.waiting import wait_until
+
 CLONE_NEWNET = 0x40000000
 OWN_NAMESPACE = "/proc/thread-self/ns/net"
 libc = ctypes.CDLL(None, use_errno=True)
@@ -70,6 +72,13 @@ class Network:
         for network, device, own in (self, near, address), (peer, far, peer_address):
             network.run("ip", "address", "add", own, "dev", device)
             network.run("ip", "link", "set", device, "up")
+        wait_until(
+            lambda: (
+                "state UP" in self.run("ip", "link", "show", near)
+                and "state UP" in peer.run("ip", "link", "show", far)
+            ),
+            "the link to come up",
+        )
 
     def expose(self, port: int) -> None:
         """Relays a port on the tests' loopback to the same port on this one."""
