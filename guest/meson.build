@@ -14,3 +14,9 @@ guest_programs = [
     link_args: get_option('b_sanitize') == 'none' ? ['-static-pie'] : [],
   ),
 ]
+
+guest_programs += shared_module(
+  'areia-warmfork', 'zygote/warmfork.c', '../src/supervisor/namespace/confine.c',
+  include_directories: includes, link_with: foundation,
+  gnu_symbol_visibility: 'hidden', link_args: ['-Wl,--exclude-libs,ALL'],
+)

@@ -5,6 +5,7 @@
 /* Read-only in every sandbox: the guest itself and kernels/. */
 #define GUEST_TOOLS "/.areia"
 #define GUEST_PROGRAM GUEST_TOOLS "/areia-guest"
+#define GUEST_HOST_NAME "sandbox"
 
 /* None is close-on-exec yet. One that does not apply is closed. */
 enum {

@@ -1,0 +1,246 @@
+#include "supervisor/namespace/launch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/sched.h>
+#include <linux/securebits.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/pidfd.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/subprocess.h"
+#include "base/unix.h"
+#include "supervisor/disk.h"
+#include "supervisor/guest_contract.h"
+#include "supervisor/namespace/network.h"
+#include "supervisor/namespace/rootfs.h"
+#include "supervisor/namespace/seccomp.h"
+#include "supervisor/namespace/zygote.h"
+#include "supervisor/uids.h"
+
+#define BLANK_DISK "blank.img"
+
+/* What the guest takes with it. */
+struct luggage {
+    struct cgroup_doors doors;
+    int listener;
+    int log;
+    int kernel[2];  /* the guest's end and the kernel's */
+    int control[2]; /* the guest's end and the worker's: "go" one way, a failure the other */
+};
+
+int site_prepare(struct site *site, struct error *err)
+{
+    _auto_free_ char *blank = xasprintf("%s/" BLANK_DISK, site->stage);
+
+    if (rootfs_prepare_stage(site->stage, err) < 0 || seccomp_compile(&site->filter, err) < 0)
+        return err->code;
+    return disk_format(blank, SANDBOX_DEFAULT_DISK_MB, err);
+}
+
+char *site_disk_path(const struct site *site, const char *id)
+{
+    return xasprintf("%s/disks/%s.img", site->instance->data, id);
+}
+
+static int pack_luggage(const struct site *site, const char *id, struct luggage *luggage,
+                        struct error *err)
+{
+    _auto_free_ char *socket_path = xasprintf("%s/guests/%s", site->instance->run, id);
+    _auto_free_ char *log_path = xasprintf("%s/logs/%s", site->instance->run, id);
+
+    luggage->listener = unix_listen(socket_path, SOCK_STREAM, UID_GATEWAY);
+    if (luggage->listener < 0)
+        return fail_code(err, luggage->listener, "listen on %s", socket_path);
+
+    /* Open for reading too, so that its lines wait while there is no gateway. */
+    if (mkfifo(log_path, 0600) < 0 || chown(log_path, UID_GATEWAY, UID_EGRESS) < 0 ||
+        chmod(log_path, 0620) < 0 ||
+        (luggage->log = open(log_path, O_RDWR | O_NONBLOCK | O_CLOEXEC)) < 0)
+        return fail_errno(err, "create %s", log_path);
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, luggage->kernel) < 0 ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, luggage->control) < 0)
+        return fail_errno(err, "make the guest's sockets");
+    return 0;
+}
+
+/* PID 1 of the new namespaces, from its birth to the guest's first instruction. */
+static int become_guest(const struct site *site, struct luggage *luggage, struct error *err)
+{
+    char go;
+
+    /* Limits first: all that follows is charged to the sandbox, which sees its cgroup as "/". */
+    close_fd(&luggage->control[1]);
+    if (confine_join_cgroups(luggage->doors.guest, CGROUP_COUNT) < 0 ||
+        unshare(CLONE_NEWCGROUP) < 0)
+        return fail_errno(err, "join the cgroup");
+
+    /* Meanwhile the worker maps our uids and assembles the root. */
+    if (read(luggage->control[0], &go, 1) != 1)
+        return fail(err, -ECANCELED, "the worker has gone");
+    if (setresgid(0, 0, 0) < 0 || setgroups(0, NULL) < 0 || setresuid(0, 0, 0) < 0 ||
+        setsid() < 0 || sethostname(GUEST_HOST_NAME, sizeof GUEST_HOST_NAME - 1) < 0 ||
+        chdir(site->stage) < 0)
+        return fail_errno(err, "become the sandbox's root");
+    if (rootfs_enter(err) < 0)
+        return err->code;
+
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    int fds[] = {
+        null,
+        null,
+        null,
+        [GUEST_FD_LISTENER] = luggage->listener,
+        [GUEST_FD_LOG] = luggage->log,
+        [GUEST_FD_WARM_KERNEL] = luggage->kernel[0],
+        [GUEST_FD_MEMORY_EVENTS] = luggage->doors.memory_events,
+        [GUEST_FD_JOIN_FIRST] = luggage->doors.work[0],
+        luggage->doors.work[1],
+        luggage->doors.work[2],
+        [GUEST_FD_COUNT] = luggage->control[0],
+    };
+    if (null < 0 || fd_arrange(fds, ARRAY_SIZE(fds)) < 0)
+        return fail_errno(err, "arrange the guest's descriptors");
+    luggage->control[0] = GUEST_FD_COUNT;
+
+    subprocess_reset_signals();
+    if (fcntl(luggage->control[0], F_SETFD, FD_CLOEXEC) < 0 || confine_set_limits() < 0 ||
+        confine_finish(&site->filter) < 0)
+        return fail_errno(err, "confine the guest");
+    execve(GUEST_PROGRAM, (char *[]){"areia-guest", NULL}, (char *[]){NULL});
+    return fail_errno(err, "run the guest");
+}
+
+/* The kernel charges per-user counts, such as inotify's, to whoever creates a user namespace, so
+ * the creator is the sandbox's own root. It keeps our capabilities for the call, because some
+ * hosts forbid user namespaces to the unprivileged. */
+static int clone_guest(const struct site *site, struct luggage *luggage, struct launched *launched,
+                       struct error *err)
+{
+    struct clone_args arguments = {
+        .flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC |
+                 CLONE_NEWUTS | CLONE_PARENT | CLONE_PIDFD,
+        .pidfd = (uintptr_t)&launched->guest_pidfd,
+    };
+
+    if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0 || seteuid(launched->root_uid) < 0)
+        return fail_errno(err, "take the sandbox's uid");
+
+    launched->guest_pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
+    if (launched->guest_pid == 0) {
+        become_guest(site, luggage, err);
+        unix_send(luggage->control[0], err, sizeof *err, NULL, 0);
+        _exit(1);
+    }
+    if (launched->guest_pid < 0)
+        return fail_errno(err, "create the namespaces");
+
+    close_fd(&luggage->control[0]);
+    if (seteuid(0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+        return fail_errno(err, "return to root");
+    return 0;
+}
+
+static int map_users(const struct launched *launched, int *ret_namespace_fd, struct error *err)
+{
+    _auto_free_ char *path = xasprintf("/proc/%d", launched->guest_pid);
+    _auto_close_ int process = open(path, O_PATH | O_CLOEXEC);
+
+    if (process < 0 || (*ret_namespace_fd = openat(process, "ns/user", O_RDONLY | O_CLOEXEC)) < 0)
+        return fail_errno(err, "open the user namespace");
+    if (file_printf(process, "uid_map", err, "0 %u %u", launched->root_uid, UID_BLOCK_SIZE) < 0)
+        return err->code;
+    return file_printf(process, "gid_map", err, "0 %u %u", launched->root_uid, UID_BLOCK_SIZE);
+}
+
+/* What needs the host's root: the disk, the mounts and the network. */
+static int furnish(const struct site *site, const struct launch_order *order,
+                   struct launched *launched, struct error *err)
+{
+    _auto_free_ char *image = site_disk_path(site, order->id);
+    _auto_free_ char *blank = xasprintf("%s/" BLANK_DISK, site->stage);
+    bool fits_blank = order->size.disk_mb == SANDBOX_DEFAULT_DISK_MB;
+    struct rootfs_parts parts = {
+        .template_root = order->template_root,
+        .root_uid = launched->root_uid,
+        .cpu = order->size.cpu,
+    };
+
+    if (map_users(launched, &parts.user_namespace_fd, err) < 0 ||
+        disk_create(image, order->size.disk_mb, fits_blank ? blank : NULL, &parts.disk_mount_fd, err) < 0)
+        return err->code;
+    if (setns(launched->guest_pidfd, CLONE_NEWNS | CLONE_NEWNET) < 0 || chdir(site->stage) < 0)
+        return fail_errno(err, "enter the sandbox");
+    return rootfs_assemble(&parts, err);
+}
+
+static int await_exec(int control, struct error *err)
+{
+    /* The guest's end closes on exec. */
+    ssize_t size = unix_receive(control, err, sizeof *err, NULL, 0);
+    if (size == sizeof *err)
+        return err->code;
+    return size == 0 ? 0 : fail(err, -EIO, "the guest died before it started");
+}
+
+int sandbox_launch(const struct site *site, const struct launch_order *order,
+                   struct launched *launched, struct error *err)
+{
+    _auto_free_ char *witness = xasprintf("%s/%s", site->cgroups.path[CGROUP_PIDS], order->id);
+    struct luggage luggage;
+
+    if (cgroup_create(&site->cgroups, order->id, &order->size, &luggage.doors, err) < 0 ||
+        uids_claim(witness, &launched->root_uid, err) < 0 ||
+        pack_luggage(site, order->id, &luggage, err) < 0 ||
+        clone_guest(site, &luggage, launched, err) < 0 || furnish(site, order, launched, err) < 0)
+        return err->code;
+
+    /* If the guest has failed already, await_exec() says why. */
+    unix_send(luggage.control[1], "", 1, NULL, 0);
+    if (network_set_up(launched->listeners, err) < 0 || await_exec(luggage.control[1], err) < 0)
+        return err->code;
+
+    if (order->zygote_socket < 0)
+        return 0;
+    return zygote_fork_kernel(order->zygote_socket, launched->guest_pidfd, launched->root_uid,
+                              luggage.kernel[1], &luggage.doors, err);
+}
+
+/* A worker that died may have left a guest whose pid nobody knows. */
+static void kill_stray_guest(const struct site *site, const char *id)
+{
+    pid_t pid = cgroup_guest_process(&site->cgroups, id);
+    _auto_close_ int pidfd = pid > 0 ? pidfd_open(pid, 0) : -1;
+
+    if (pidfd >= 0 && cgroup_guest_process(&site->cgroups, id) == pid)
+        pidfd_send_signal(pidfd, SIGKILL, NULL, 0);
+}
+
+int sandbox_erase(const struct site *site, const char *id, uid_t root_uid, struct error *err)
+{
+    _auto_free_ char *image = site_disk_path(site, id);
+    _auto_free_ char *socket_path = xasprintf("%s/guests/%s", site->instance->run, id);
+    int r;
+
+    unlink(socket_path);
+    while ((r = cgroup_remove(&site->cgroups, id, err)) == -EBUSY) {
+        kill_stray_guest(site, id);
+        clock_sleep_ms(2);
+    }
+    if (r < 0)
+        return r;
+
+    uids_release(root_uid);
+    return disk_erase(image, err);
+}

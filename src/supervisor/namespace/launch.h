@@ -1,0 +1,40 @@
+/* Builds a sandbox at the `namespace` level, and takes one apart. Both block, so each runs in a
+ * worker process, and leaves its descriptors and namespaces for that process's exit to drop. */
+#pragma once
+
+#include "supervisor/cgroup/cgroup.h"
+#include "supervisor/client.h"
+#include "supervisor/namespace/confine.h"
+
+/* What all sandboxes of a server are made with. */
+struct site {
+    const struct instance *instance;
+    struct cgroup cgroups;
+    struct filter filter;
+    char stage[96];
+};
+
+/* Needs the payload unpacked, and the cgroup tree open. */
+int site_prepare(struct site *site, struct error *err);
+char *site_disk_path(const struct site *site, const char *id);
+
+struct launch_order {
+    const char *id;
+    struct sandbox_size size;
+    const char *template_root;
+    int zygote_socket; /* or -1 */
+};
+
+struct launched {
+    pid_t guest_pid; /* a child of the worker's parent */
+    uid_t root_uid;
+    int guest_pidfd;
+    int listeners[NETWORK_FDS_MAX];
+};
+
+/* After a failure, sandbox_erase() removes what was made. `launched` starts zeroed. */
+int sandbox_launch(const struct site *site, const struct launch_order *order,
+                   struct launched *launched, struct error *err);
+
+/* Works on whatever is left of a sandbox, so it can be repeated. `root_uid` may be 0. */
+int sandbox_erase(const struct site *site, const char *id, uid_t root_uid, struct error *err);

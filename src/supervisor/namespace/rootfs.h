@@ -1,0 +1,27 @@
+/* The file tree of a sandbox or a zygote. It is put together in a mount namespace of its own,
+ * from within the stage folder, so that no mount shows a path of the host. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+/* Makes the mount points, once. */
+int rootfs_prepare_stage(const char *stage, struct error *err);
+
+struct rootfs_parts {
+    const char *template_root;
+    int disk_mount_fd;
+    int user_namespace_fd;
+    uid_t root_uid;
+    uint32_t cpu;
+};
+
+/* As the host's root: the disk over the template, with /dev, /sys and our tools. */
+int rootfs_assemble(const struct rootfs_parts *parts, struct error *err);
+/* As the host's root: the template alone, read-only. */
+int rootfs_assemble_for_zygote(const char *template_root, struct error *err);
+
+/* From within the pid namespace: adds /proc, makes the tree "/", and lets go of the host's. */
+int rootfs_enter(struct error *err);

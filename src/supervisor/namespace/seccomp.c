@@ -1,0 +1,169 @@
+#include "supervisor/namespace/seccomp.h"
+
+#include <errno.h>
+#include <linux/netlink.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/mman.h>
+#include <sys/personality.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
+/* Names that this architecture lacks are passed over. A call in neither list gets ENOSYS, which
+ * makes libraries fall back to an older one. That is wanted for clone3, whose flags a filter
+ * cannot read, and for io_uring. */
+static const char allowed[] =
+    /* files */
+    "access chdir chmod chown chroot close close_range copy_file_range creat dup dup2 dup3 "
+    "faccessat faccessat2 fadvise64 fallocate fchdir fchmod fchmodat fchmodat2 fchown fchownat "
+    "fcntl fdatasync fgetxattr flistxattr flock fremovexattr fsetxattr fstat fstatfs fsync "
+    "ftruncate futimesat getcwd getdents getdents64 getxattr ioctl lchown lgetxattr link linkat "
+    "listxattr llistxattr lremovexattr lseek lsetxattr lstat mkdir mkdirat mknod mknodat "
+    "newfstatat open openat openat2 pipe pipe2 pread64 preadv preadv2 pwrite64 pwritev pwritev2 "
+    "read readahead readlink readlinkat readv removexattr rename renameat renameat2 rmdir "
+    "sendfile setxattr splice stat statfs statx symlink symlinkat sync_file_range syncfs tee "
+    "truncate umask unlink unlinkat utime utimensat utimes write writev "
+    /* waiting and events */
+    "epoll_create epoll_create1 epoll_ctl epoll_pwait epoll_pwait2 epoll_wait eventfd eventfd2 "
+    "futex futex_waitv inotify_add_watch inotify_init inotify_init1 inotify_rm_watch poll ppoll "
+    "pselect6 select signalfd signalfd4 timerfd_create timerfd_gettime timerfd_settime "
+    /* memory */
+    "brk get_mempolicy madvise mbind membarrier memfd_create mincore mlock mlock2 mlockall mmap "
+    "mprotect mremap msync munlock munlockall munmap pkey_alloc pkey_free pkey_mprotect "
+    "set_mempolicy "
+    /* processes, and debugging them */
+    "arch_prctl execve execveat exit exit_group fork get_robust_list getcpu getpgid getpgrp "
+    "getpid getppid getpriority getrlimit getrusage getsid gettid ioprio_get ioprio_set "
+    "pidfd_open prctl prlimit64 process_vm_readv process_vm_writev ptrace rseq "
+    "sched_get_priority_max sched_get_priority_min sched_getaffinity sched_getattr "
+    "sched_getparam sched_getscheduler sched_rr_get_interval sched_setaffinity sched_setattr "
+    "sched_setparam sched_setscheduler sched_yield set_robust_list set_tid_address setpgid "
+    "setpriority setrlimit setsid vfork wait4 waitid "
+    /* identity, and confining oneself further */
+    "capget capset getegid geteuid getgid getgroups getresgid getresuid getuid "
+    "landlock_add_rule landlock_create_ruleset landlock_restrict_self seccomp setfsgid setfsuid "
+    "setgid setgroups setregid setresgid setresuid setreuid setuid "
+    /* signals */
+    "alarm kill pause pidfd_send_signal restart_syscall rt_sigaction rt_sigpending "
+    "rt_sigprocmask rt_sigqueueinfo rt_sigreturn rt_sigsuspend rt_sigtimedwait "
+    "rt_tgsigqueueinfo sigaltstack tgkill tkill "
+    /* time and the machine */
+    "clock_getres clock_gettime clock_nanosleep getitimer getrandom gettimeofday nanosleep "
+    "setitimer sysinfo time timer_create timer_delete timer_getoverrun timer_gettime "
+    "timer_settime times uname "
+    /* sockets */
+    "accept accept4 bind connect getpeername getsockname getsockopt listen recvfrom recvmmsg "
+    "recvmsg sendmmsg sendmsg sendto setsockopt shutdown "
+    /* System V and POSIX IPC */
+    "mq_getsetattr mq_notify mq_open mq_timedreceive mq_timedsend mq_unlink msgctl msgget msgrcv "
+    "msgsnd semctl semget semop semtimedop shmat shmctl shmdt shmget";
+
+/* These exist but are not for sandboxes, and EPERM says so more plainly. */
+static const char refused[] =
+    "acct add_key adjtimex bpf clock_adjtime clock_settime delete_module fanotify_init "
+    "finit_module fsconfig fsmount fsopen fspick init_module ioperm iopl kexec_file_load "
+    "kexec_load keyctl mount mount_setattr move_mount name_to_handle_at open_by_handle_at "
+    "open_tree perf_event_open pivot_root quotactl reboot request_key setdomainname sethostname "
+    "setns settimeofday swapoff swapon syslog umount2 userfaultfd vhangup";
+
+/* It would flush every disk of the host, and sandboxes' disks are never durable. */
+static const char ignored[] = "sync";
+
+static int add_names(scmp_filter_ctx context, const char *list, uint32_t action)
+{
+    for (struct slice names = slice_of(list), name; slice_take_field(&names, ' ', &name);) {
+        char text[32];
+        int number = slice_copy(name, text, sizeof text) ? seccomp_syscall_resolve_name(text) : -1;
+        int r = number < 0 ? 0 : seccomp_rule_add(context, action, number, 0);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static int add_namespace_rules(scmp_filter_ctx context)
+{
+    /* New namespaces would open much more of the kernel to root in a sandbox. */
+    const uint64_t namespaces = CLONE_NEWCGROUP | CLONE_NEWIPC | CLONE_NEWNET | CLONE_NEWNS |
+                                CLONE_NEWPID | CLONE_NEWUSER | CLONE_NEWUTS;
+    const int calls[] = {SCMP_SYS(clone), SCMP_SYS(unshare)};
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(calls); i++) {
+        r = seccomp_rule_add(context, SCMP_ACT_ALLOW, calls[i], 1,
+                             SCMP_A0(SCMP_CMP_MASKED_EQ, namespaces, 0));
+        for (uint64_t flag = 1; r == 0 && flag <= namespaces; flag <<= 1)
+            if (flag & namespaces)
+                r = seccomp_rule_add(context, SCMP_ACT_ERRNO(EPERM), calls[i], 1,
+                                     SCMP_A0(SCMP_CMP_MASKED_EQ, flag, flag));
+    }
+    return r;
+}
+
+static int add_argument_rules(scmp_filter_ctx context)
+{
+    /* Families and protocols are listed, because naming a rare one loads its module. */
+    static const struct {
+        int call;
+        unsigned first;
+        int third; /* -1 for any */
+    } rules[] = {
+        {SCMP_SYS(socket), AF_UNIX, -1},
+        {SCMP_SYS(socketpair), AF_UNIX, -1},
+        {SCMP_SYS(socket), AF_INET, 0},
+        {SCMP_SYS(socket), AF_INET, IPPROTO_TCP},
+        {SCMP_SYS(socket), AF_INET, IPPROTO_UDP},
+        {SCMP_SYS(socket), AF_INET6, 0},
+        {SCMP_SYS(socket), AF_INET6, IPPROTO_TCP},
+        {SCMP_SYS(socket), AF_INET6, IPPROTO_UDP},
+        {SCMP_SYS(socket), AF_NETLINK, NETLINK_ROUTE},
+        {SCMP_SYS(socket), AF_NETLINK, NETLINK_SOCK_DIAG},
+        {SCMP_SYS(personality), PER_LINUX, -1},
+        {SCMP_SYS(personality), ADDR_NO_RANDOMIZE, -1},
+        {SCMP_SYS(personality), 0xffffffff, -1}, /* only asks */
+    };
+    /* sudo goes on without auditing on this error, and stops on others. */
+    int r = seccomp_rule_add(context, SCMP_ACT_ERRNO(EPROTONOSUPPORT), SCMP_SYS(socket), 2,
+                             SCMP_A0(SCMP_CMP_EQ, AF_NETLINK), SCMP_A2(SCMP_CMP_EQ, NETLINK_AUDIT));
+
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(rules); i++)
+        r = seccomp_rule_add(context, SCMP_ACT_ALLOW, rules[i].call, rules[i].third < 0 ? 1 : 2,
+                             SCMP_A0(SCMP_CMP_EQ, rules[i].first),
+                             SCMP_A2(SCMP_CMP_EQ, (unsigned)rules[i].third));
+    return r;
+}
+
+static int export_filter(scmp_filter_ctx context, struct filter *ret_filter)
+{
+    _auto_close_ int fd = memfd_create("filter", MFD_CLOEXEC);
+    int r = fd < 0 ? -errno : seccomp_export_bpf(context, fd);
+    if (r < 0)
+        return r;
+
+    ssize_t size = pread(fd, ret_filter->code, sizeof ret_filter->code, 0);
+    if (size <= 0 || size == sizeof ret_filter->code)
+        return -E2BIG;
+    ret_filter->length = (unsigned short)((size_t)size / sizeof ret_filter->code[0]);
+    return 0;
+}
+
+int seccomp_compile(struct filter *ret_filter, struct error *err)
+{
+    scmp_filter_ctx context = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
+    if (!context)
+        return fail(err, -ENOMEM, "libseccomp cannot start");
+
+    int r = seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+    r = r ?: seccomp_attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, 2); /* a binary search */
+    r = r ?: add_names(context, allowed, SCMP_ACT_ALLOW);
+    r = r ?: add_names(context, refused, SCMP_ACT_ERRNO(EPERM));
+    r = r ?: add_names(context, ignored, SCMP_ACT_ERRNO(0));
+    r = r ?: add_namespace_rules(context);
+    r = r ?: add_argument_rules(context);
+    r = r ?: export_filter(context, ret_filter);
+    seccomp_release(context);
+    return r < 0 ? fail_code(err, r, "compile the seccomp filter") : 0;
+}

@@ -1,0 +1,9 @@
+/* The system calls that a sandbox may make. */
+#pragma once
+
+#include "supervisor/namespace/confine.h"
+
+#include "base/error.h"
+
+/* Compiling takes milliseconds, so the supervisor does it once. */
+int seccomp_compile(struct filter *ret_filter, struct error *err);

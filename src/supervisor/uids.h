@@ -1,0 +1,15 @@
+/* Blocks of host uids, one for each sandbox, shared out among all servers on the host. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+/* The claim lasts as long as `witness` exists: the sandbox's cgroup, which cannot be removed
+ * while it holds a process. Returns the first uid of the block. */
+int uids_claim(const char *witness, uid_t *ret_first, struct error *err);
+/* Tidies up after the witness has gone. */
+void uids_release(uid_t first);
+
+/* A descriptor for process `pid`, if that runs in a user namespace made of this block. */
+int uids_open_process(uid_t first, pid_t pid);
