@@ -1,4 +1,7 @@
-guest_dependencies = [threads, dependency('jansson', static: true), dependency('zlib', static: true)]
+guest_dependencies = [threads]
+foreach name : ['jansson', 'libsodium', 'zlib']
+  guest_dependencies += dependency(name, static: true)
+endforeach
 
 guest_daemon = static_library(
   'guest', run_command(sources, 'daemon', check: true).stdout().split(),

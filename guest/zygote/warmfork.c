@@ -6,6 +6,7 @@
  *
  * The first two borrow the zygote's memory through vfork(), so its page tables are copied once.
  * They change nothing in it but errno and the stack below their caller. */
+#include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <stdbool.h>

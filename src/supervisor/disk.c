@@ -37,7 +37,7 @@ static int make_file_system(const char *path, struct error *err)
     const char *argv[] = {
         "mkfs.ext4", "-qF", "-b4096", "-I256", "-i16384", "-m0", "-G4096",
         "-Onone,extent,dir_index,dir_nlink,filetype,ext_attr,large_file,huge_file,extra_isize,"
-        "flex_bg,sparse_super,sparse_super2,uninit_bg,encrypt",
+        "ea_inode,flex_bg,sparse_super,sparse_super2,uninit_bg,encrypt",
         "-Elazy_itable_init=1,num_backup_sb=0,nodiscard", path, NULL};
     return subprocess_run(argv, -1, err);
 }

@@ -51,6 +51,7 @@ int cgroup_create(const struct cgroup *tree, const char *id, const struct sandbo
                   struct cgroup_doors *ret_doors, struct error *err);
 /* Fills in all but the disk's figures. */
 void cgroup_read_usage(const struct cgroup *tree, const char *id, struct sandbox_usage *usage);
+bool cgroup_guest_was_oom_killed(const struct cgroup *tree, const char *id);
 /* The first process found in the guest's cgroup, or 0. */
 int cgroup_guest_process(const struct cgroup *tree, const char *id);
 /* -EBUSY while it holds a process. One that is missing is no failure. */

@@ -70,18 +70,28 @@ void cgroup_read_usage(const struct cgroup *tree, const char *id, struct sandbox
     usage->memory_bytes -= MIN(usage->memory_bytes, usage->memory_cache_bytes);
 }
 
-int cgroup_guest_process(const struct cgroup *tree, const char *id)
+static struct cgroup guest_cgroup(const struct cgroup *tree, const char *id)
 {
     struct cgroup whole = cgroup_child(tree, id);
-    struct cgroup guest = cgroup_child(&whole, cgroup_backend(tree)->guest_leaf);
+    return cgroup_child(&whole, cgroup_backend(tree)->guest_leaf);
+}
 
+bool cgroup_guest_was_oom_killed(const struct cgroup *tree, const char *id)
+{
+    struct cgroup guest = guest_cgroup(tree, id);
+    return cgroup_read(&guest, CGROUP_MEMORY, cgroup_backend(tree)->memory_events, "oom_kill") > 0;
+}
+
+int cgroup_guest_process(const struct cgroup *tree, const char *id)
+{
+    struct cgroup guest = guest_cgroup(tree, id);
     return (int)cgroup_read(&guest, CGROUP_MEMORY, "cgroup.procs", NULL);
 }
 
 int cgroup_remove(const struct cgroup *tree, const char *id, struct error *err)
 {
     struct cgroup whole = cgroup_child(tree, id);
-    struct cgroup guest = cgroup_child(&whole, cgroup_backend(tree)->guest_leaf);
+    struct cgroup guest = guest_cgroup(tree, id);
     struct cgroup work = cgroup_child(&whole, "work");
 
     if (cgroup_rmdir(&work, err) < 0 || cgroup_rmdir(&guest, err) < 0)

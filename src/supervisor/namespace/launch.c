@@ -41,6 +41,7 @@ struct luggage {
 
 int site_prepare(struct site *site, struct error *err)
 {
+    (void)snprintf(site->stage, sizeof site->stage, "%s/stage", site->instance->run);
     _auto_free_ char *blank = xasprintf("%s/" BLANK_DISK, site->stage);
 
     if (rootfs_prepare_stage(site->stage, err) < 0 || seccomp_compile(&site->filter, err) < 0)

@@ -2,6 +2,8 @@
  * worker process, and leaves its descriptors and namespaces for that process's exit to drop. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "supervisor/cgroup/cgroup.h"
 #include "supervisor/client.h"
 #include "supervisor/namespace/confine.h"
@@ -14,7 +16,7 @@ struct site {
     char stage[96];
 };
 
-/* Needs the payload unpacked, and the cgroup tree open. */
+/* Needs `instance` set, and the payload unpacked. */
 int site_prepare(struct site *site, struct error *err);
 char *site_disk_path(const struct site *site, const char *id);
 

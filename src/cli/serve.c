@@ -1,0 +1,191 @@
+/* `areia serve` and `areia stop`, and the two services that the supervisor starts. */
+#include <errno.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "api/gateway.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/log.h"
+#include "cli/command.h"
+#include "egress/egress.h"
+#include "supervisor/cgroup/cgroup.h"
+#include "supervisor/client.h"
+#include "supervisor/supervisor.h"
+
+#define ADDRESS_SIZE (NI_MAXHOST + NI_MAXSERV + 3)
+
+struct serve_settings {
+    struct instance_settings instance;
+    const char *listen;
+    struct supervisor_settings supervisor;
+    struct gateway_settings gateway;
+    struct egress_settings egress;
+};
+
+#define SETTING(field) offsetof(struct serve_settings, field)
+
+static const struct option_spec serve_options[] = {
+    {OPTION_GROUP, SETTING(instance), .group = instance_options},
+    {OPTION_TEXT, SETTING(listen), "listen", .placeholder = "HOST:PORT",
+     .fallback = "127.0.0.1:7480", .help = "the address to serve on; port 0 takes a free one"},
+    {OPTION_GROUP, SETTING(supervisor), .group = supervisor_options},
+    {OPTION_GROUP, SETTING(gateway), .group = gateway_options},
+    {OPTION_GROUP, SETTING(egress), .group = egress_options},
+    {0},
+};
+
+static void free_addresses(struct addrinfo **addresses)
+{
+    if (*addresses)
+        freeaddrinfo(*addresses);
+}
+
+static int resolve(const char *text, struct addrinfo **ret_addresses, struct error *err)
+{
+    const struct addrinfo hints = {.ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+    const char *colon = strrchr(text, ':');
+    int64_t port;
+
+    if (!colon || colon == text || !slice_to_int(slice_of(colon + 1), 0, UINT16_MAX, &port))
+        return fail(err, -EINVAL, "--listen wants HOST:PORT, such as 127.0.0.1:7480, not '%s'", text);
+
+    struct slice name = {text, (size_t)(colon - text)};
+    if (slice_ends_with(name, "]") && slice_take_prefix(&name, "["))
+        name.len--;
+    _auto_free_ char *host = slice_dup(name);
+    int r = getaddrinfo(host, colon + 1, &hints, ret_addresses);
+    return r == 0 ? 0 : fail(err, -EINVAL, "--listen: '%s': %s", host, gai_strerror(r));
+}
+
+static int listen_on(const char *text, int *ret_fd, char ret_address[static ADDRESS_SIZE],
+                     struct error *err)
+{
+    _cleanup_(free_addresses) struct addrinfo *wanted = NULL;
+    char host[NI_MAXHOST], port[NI_MAXSERV];
+    const int yes = 1;
+
+    if (resolve(text, &wanted, err) < 0)
+        return err->code;
+    _auto_close_ int fd = socket(wanted->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes) < 0 ||
+        bind(fd, wanted->ai_addr, wanted->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0 ||
+        getsockname(fd, wanted->ai_addr, &wanted->ai_addrlen) < 0 ||
+        getnameinfo(wanted->ai_addr, wanted->ai_addrlen, host, sizeof host, port, sizeof port,
+                    NI_NUMERICHOST | NI_NUMERICSERV) != 0)
+        return fail_errno(err, "listen on %s", text);
+
+    (void)snprintf(ret_address, ADDRESS_SIZE, strchr(host, ':') ? "[%s]:%s" : "%s:%s", host, port);
+    *ret_fd = take_fd(&fd);
+    return 0;
+}
+
+static int take_cgroup_scope(struct error *err)
+{
+    char *const *arguments = command_original_arguments();
+    _auto_free_ char *program = realpath("/proc/self/exe", NULL);
+    size_t count = 0;
+
+    while (arguments[count])
+        count++;
+    _auto_free_ const char **argv = xcalloc(count + 3, sizeof *argv);
+    argv[0] = program ?: program_invocation_name;
+    argv[1] = "serve";
+    memcpy(argv + 2, arguments, count * sizeof *argv);
+    return cgroup_take_scope(argv, err);
+}
+
+static int run_serve(const void *context, char **args, struct error *err)
+{
+    const struct serve_settings *settings = context;
+    _auto_close_ int lock = -1, listener = -1;
+    char address[ADDRESS_SIZE];
+    struct instance instance;
+
+    (void)args;
+    log_set_name("supervisor");
+    if (!settings->supervisor.tls_cert != !settings->supervisor.tls_key)
+        return fail(err, -EINVAL, "--tls-cert and --tls-key go together");
+    if (egress_check_settings(&settings->egress, err) < 0 ||
+        instance_open(&settings->instance, true, &instance, err) < 0 ||
+        take_cgroup_scope(err) < 0 || supervisor_lock(&instance, &lock, err) < 0 ||
+        listen_on(settings->listen, &listener, address, err) < 0 ||
+        instance_write_address(&instance, address, err) < 0)
+        return err->code;
+
+    log_info("starting on %s, with its data in %s", address, instance.data);
+    return supervisor_run(&instance, &settings->supervisor, listener, command_original_arguments(), err);
+}
+
+static int run_gateway(const void *context, char **args, struct error *err)
+{
+    const struct serve_settings *settings = context;
+    const struct tls_paths tls = {settings->supervisor.tls_cert, settings->supervisor.tls_key};
+    struct instance instance;
+
+    (void)args;
+    log_set_name("gateway");
+    if (instance_open(&settings->instance, false, &instance, err) < 0)
+        return err->code;
+    return gateway_run(&instance, &settings->gateway, &tls, err);
+}
+
+static int run_egress(const void *context, char **args, struct error *err)
+{
+    const struct serve_settings *settings = context;
+    struct instance instance;
+
+    (void)args;
+    log_set_name("egress");
+    if (instance_open(&settings->instance, false, &instance, err) < 0)
+        return err->code;
+    return egress_run(&instance, &settings->egress, err);
+}
+
+static int run_stop(const void *settings, char **args, struct error *err)
+{
+    _auto_close_ int lock = -1;
+    struct instance instance;
+
+    (void)args;
+    log_set_name("stop");
+    if (instance_open(settings, false, &instance, err) < 0)
+        return err->code;
+
+    /* A server that is starting or leaving holds the lock but does not answer. */
+    for (int r; (r = supervisor_lock(&instance, &lock, err)) < 0; clock_sleep_ms(10)) {
+        if (r != -EBUSY)
+            return r;
+        r = supervisor_stop(&instance, err);
+        if (r < 0 && r != -ECONNREFUSED && r != -ECONNRESET && r != -EPIPE && r != -EALREADY)
+            return r;
+    }
+    return supervisor_clean_up(&instance, err);
+}
+
+const struct command serve_commands[] = {
+    {
+        .name = "serve",
+        .summary = "Run the server",
+        .details = "The first start builds the default templates, which takes a few minutes.\n"
+                   "SIGTERM or Ctrl-C stops the server and leaves its sandboxes running for the\n"
+                   "next one to adopt. `areia env` prints what clients need.",
+        .options = serve_options,
+        .settings_size = sizeof(struct serve_settings),
+        .run = run_serve,
+    },
+    {
+        .name = "stop",
+        .summary = "End all sandboxes, and the server if it runs",
+        .options = instance_options,
+        .settings_size = sizeof(struct instance_settings),
+        .run = run_stop,
+    },
+    {"gateway", .options = serve_options, .settings_size = sizeof(struct serve_settings), .run = run_gateway},
+    {"egress", .options = serve_options, .settings_size = sizeof(struct serve_settings), .run = run_egress},
+    {0},
+};

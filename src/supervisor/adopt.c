@@ -1,0 +1,73 @@
+/* Takes over what an earlier supervisor left: running sandboxes go on, and the rest is erased. */
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "supervisor/namespace/network.h"
+#include "supervisor/state.h"
+#include "supervisor/uids.h"
+
+static void adopt(struct supervisor *supervisor, const struct record *record)
+{
+    struct sandbox *sandbox = roster_add(supervisor, record);
+    bool same_boot = strncmp(record->boot_id, supervisor->boot_id, BOOT_ID_SIZE) == 0;
+    struct error err;
+
+    if (record->phase == PHASE_ERASED)
+        return;
+    if (record->status.cause != END_NONE) {
+        roster_set_phase(supervisor, sandbox, PHASE_DEAD);
+        return;
+    }
+
+    int pidfd = same_boot && record->phase == PHASE_RUNNING
+                    ? uids_open_process(record->root_uid, record->guest_pid)
+                    : -1;
+    if (pidfd < 0) {
+        sandbox_end(supervisor, sandbox, same_boot ? END_GUEST_EXITED : END_HOST_RESTART);
+        return;
+    }
+    sandbox_watch_guest(supervisor, sandbox, pidfd);
+    if (network_open_listeners(pidfd, sandbox->listeners, &err) < 0)
+        log_warning("%s stays without a network: %s", record->status.id, err.message);
+}
+
+/* Records rarely outlive a boot, but disks do. Their keys went with that boot. */
+static void remove_orphaned_disks(const struct supervisor *supervisor)
+{
+    _auto_free_ char *path = xasprintf("%s/disks", supervisor->site.instance->data);
+    _auto_closedir_ DIR *disks = opendir(path);
+
+    for (const char *name; (name = directory_next(disks));) {
+        struct slice rest = slice_of(name), stem;
+        char id[SANDBOX_ID_SIZE];
+
+        if (slice_take_until(&rest, '.', &stem) && slice_is(rest, "img") &&
+            slice_copy(stem, id, sizeof id) && !roster_find(supervisor, id))
+            unlinkat(dirfd(disks), name, 0);
+    }
+}
+
+int sandboxes_adopt(struct supervisor *supervisor, struct error *err)
+{
+    _auto_free_ char *path = xasprintf("%s/records", supervisor->site.instance->run);
+    _auto_closedir_ DIR *records = opendir(path);
+    if (!records)
+        return fail_errno(err, "open %s", path);
+
+    for (const char *id; (id = directory_next(records));) {
+        struct record record;
+        int r = roster_load(supervisor, id, &record, err);
+        if (r == 0)
+            adopt(supervisor, &record);
+        else if (r != -ENODATA)
+            return r;
+    }
+    remove_orphaned_disks(supervisor);
+
+    if (supervisor->in_phase[PHASE_RUNNING] > 0)
+        log_info("adopted %zu running sandboxes", supervisor->in_phase[PHASE_RUNNING]);
+    return 0;
+}

@@ -1,0 +1,68 @@
+/* Sandboxes of the default size, built ahead for each template in use. One that has been handed
+ * out never comes back. */
+#include <string.h>
+
+#include "base/clock.h"
+#include "supervisor/state.h"
+
+/* Building competes for the CPU with the first request of the sandbox that was just taken. */
+#define REFILL_DELAY_MS 200
+
+static bool is_spare(const struct sandbox *sandbox, const struct sandbox_spec *spec)
+{
+    const struct record *record = &sandbox->record;
+
+    return record->phase <= PHASE_POOLED && record->status.cause == END_NONE &&
+           sandbox->creator < 0 && strcmp(record->spec.template_name, spec->template_name) == 0 &&
+           memcmp(&record->spec.size, &spec->size, sizeof spec->size) == 0;
+}
+
+static int64_t count_spares(const struct supervisor *supervisor, const struct sandbox_spec *spec)
+{
+    int64_t count = 0;
+
+    for (size_t i = 0; i < supervisor->sandbox_count; i++)
+        count += is_spare(supervisor->sandboxes[i], spec);
+    return count;
+}
+
+struct sandbox *pool_take(struct supervisor *supervisor, struct template *template,
+                          const struct sandbox_spec *spec)
+{
+    struct sandbox *best = NULL;
+
+    for (size_t i = 0; i < supervisor->sandbox_count; i++) {
+        struct sandbox *sandbox = supervisor->sandboxes[i];
+        if (is_spare(sandbox, spec) && (!best || sandbox->record.phase > best->record.phase))
+            best = sandbox;
+    }
+    if (!best)
+        return NULL;
+
+    /* A pool that is running low is refilled at once. */
+    bool low = count_spares(supervisor, spec) - 1 <= supervisor->settings->pool / 2;
+    template->refill_at = low ? 0 : deadline_in(REFILL_DELAY_MS);
+    loop_wake_by(supervisor, template->refill_at);
+    return best;
+}
+
+void pool_refill(struct supervisor *supervisor)
+{
+    for (size_t i = 0; i < supervisor->template_count; i++) {
+        const struct template *template = &supervisor->templates[i];
+        struct sandbox_spec spec = {
+            .size = {SANDBOX_DEFAULT_CPU, SANDBOX_DEFAULT_MEMORY_MB, SANDBOX_DEFAULT_DISK_MB},
+        };
+        struct error ignored;
+
+        if (clock_now_ms() < template->refill_at) {
+            loop_wake_by(supervisor, template->refill_at);
+            continue;
+        }
+        memcpy(spec.template_name, template->name, sizeof spec.template_name);
+        int64_t missing = supervisor->settings->pool - count_spares(supervisor, &spec);
+        if (missing > 0 && capacity_check_reserves(supervisor, &ignored) == 0)
+            while (missing-- > 0)
+                roster_new(supervisor, &spec);
+    }
+}

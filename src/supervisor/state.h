@@ -1,0 +1,178 @@
+/* What the supervisor knows, and the modules that act on it. */
+#pragma once
+
+#include "supervisor/namespace/launch.h"
+#include "supervisor/supervisor.h"
+
+#define TEMPLATES_MAX 64
+#define BOOT_ID_SIZE 40
+
+struct supervisor;
+
+/* A descriptor in the event loop. */
+struct watch {
+    int fd;
+    void (*ready)(struct supervisor *supervisor, struct watch *watch);
+    void *owner;
+};
+
+/* A sandbox only moves down this list, and from any phase to DYING. The values are stored. */
+enum phase {
+    PHASE_QUEUED, /* waits for a worker */
+    PHASE_BUILDING,
+    PHASE_POOLED, /* has never run tenant code */
+    PHASE_RUNNING,
+    PHASE_DYING, /* has been sent SIGKILL */
+    PHASE_DEAD,  /* waits for a worker */
+    PHASE_ERASING,
+    PHASE_ERASED, /* waits for the gateway to store its end */
+    PHASE_COUNT,
+};
+
+/* The part of a sandbox that the next supervisor needs. */
+struct record {
+    uint32_t version;
+    uint32_t phase;
+    char boot_id[BOOT_ID_SIZE];
+    struct sandbox_spec spec;
+    struct sandbox_status status;
+    uint32_t handed_out;
+    pid_t guest_pid;
+    uid_t root_uid;
+    int64_t deadline;
+};
+
+struct sandbox {
+    struct record record;
+    struct watch guest;  /* its pidfd */
+    struct watch worker; /* where its builder or eraser reports */
+    int listeners[NETWORK_FDS_MAX];
+    int creator; /* the connection that waits for it, or -1 */
+    int64_t asked_at; /* NO_DEADLINE while nobody has */
+    int64_t timeout_ms;
+    int64_t not_before; /* for its next worker */
+};
+
+struct template {
+    char name[TEMPLATE_NAME_SIZE];
+    char *root;
+    bool warm;
+    struct watch zygote;
+    int64_t zygote_not_before;
+    int64_t refill_at;
+};
+
+struct service {
+    const char *name;
+    pid_t pid;
+    int64_t started_at;
+    unsigned starts;
+};
+
+enum mode {
+    MODE_SERVING,
+    MODE_LEAVING,  /* running sandboxes stay for the next supervisor */
+    MODE_STOPPING, /* they end too */
+};
+
+struct supervisor {
+    const struct supervisor_settings *settings;
+    struct site site;
+    char boot_id[BOOT_ID_SIZE];
+    uint64_t host_memory_mb;
+    uint32_t host_cpus;
+
+    enum mode mode;
+    struct error failure; /* why it is leaving, if not by request */
+    int epoll;
+    int64_t wake_at;
+    struct watch signals, requests;
+    int end_waiter;  /* the connection that waits for an end, or -1 */
+    int stop_waiter; /* the one that asked to stop, or -1 */
+
+    struct sandbox **sandboxes; /* in order of id */
+    size_t sandbox_count;
+    size_t in_phase[PHASE_COUNT];
+    struct template templates[TEMPLATES_MAX];
+    size_t template_count;
+
+    struct service gateway, egress;
+    int listener;
+    char *const *service_arguments;
+};
+
+/* loop.c */
+void watch_start(struct supervisor *supervisor, struct watch *watch, int fd,
+                 void (*ready)(struct supervisor *, struct watch *), void *owner);
+/* Returns the descriptor, still open, or -1 if the watch was not started. */
+int watch_stop(struct supervisor *supervisor, struct watch *watch);
+void watch_close(struct supervisor *supervisor, struct watch *watch);
+/* Has the periodic work done no later than this. */
+void loop_wake_by(struct supervisor *supervisor, int64_t deadline);
+/* Handles one event, or returns when it is time for the periodic work. */
+void loop_step(struct supervisor *supervisor);
+
+/* roster.c: the sandboxes, in memory and in RUN/records */
+struct sandbox *roster_add(struct supervisor *supervisor, const struct record *record);
+struct sandbox *roster_new(struct supervisor *supervisor, const struct sandbox_spec *spec);
+void roster_remove(struct supervisor *supervisor, struct sandbox *sandbox);
+struct sandbox *roster_find(const struct supervisor *supervisor, const char *id);
+/* The index of the first sandbox whose id is greater. */
+size_t roster_after(const struct supervisor *supervisor, const char *id);
+void roster_set_phase(struct supervisor *supervisor, struct sandbox *sandbox, enum phase phase);
+int roster_save(const struct supervisor *supervisor, const struct sandbox *sandbox, struct error *err);
+int roster_load(const struct supervisor *supervisor, const char *id, struct record *ret_record,
+                struct error *err);
+
+/* lifecycle.c */
+void sandbox_hand_out(struct supervisor *supervisor, struct sandbox *sandbox);
+void sandbox_watch_guest(struct supervisor *supervisor, struct sandbox *sandbox, int pidfd);
+void sandbox_refresh_usage(const struct supervisor *supervisor, struct sandbox *sandbox);
+/* The sandbox may be freed. */
+void sandbox_end(struct supervisor *supervisor, struct sandbox *sandbox, enum end_cause cause);
+void sandboxes_expire(struct supervisor *supervisor);
+void sandboxes_start_workers(struct supervisor *supervisor);
+void sandboxes_report_end(struct supervisor *supervisor);
+
+/* worker.c */
+struct worker_report {
+    struct error error;
+    struct launched launched;
+};
+int worker_start_builder(struct supervisor *supervisor, const struct sandbox *sandbox, int *ret_fd,
+                         struct error *err);
+int worker_start_eraser(struct supervisor *supervisor, const struct sandbox *sandbox, int *ret_fd,
+                        struct error *err);
+void worker_read_report(int fd, struct worker_report *ret_report);
+
+/* adopt.c */
+int sandboxes_adopt(struct supervisor *supervisor, struct error *err);
+
+/* templates.c */
+int template_find(struct supervisor *supervisor, const char *name, struct template **ret_template,
+                  struct error *err);
+void templates_tend_zygotes(struct supervisor *supervisor);
+
+/* pool.c */
+/* A sandbox of this kind that nobody has asked for, as far along as there is one. */
+struct sandbox *pool_take(struct supervisor *supervisor, struct template *template,
+                          const struct sandbox_spec *spec);
+void pool_refill(struct supervisor *supervisor);
+
+/* capacity.c */
+void capacity_measure_host(struct supervisor *supervisor, struct cgroup_limits *ret_total);
+int capacity_admit(const struct supervisor *supervisor, const struct sandbox_size *size,
+                   struct error *err);
+int capacity_check_reserves(const struct supervisor *supervisor, struct error *err);
+void capacity_guard_disk(struct supervisor *supervisor);
+
+/* requests.c */
+int requests_listen(struct supervisor *supervisor, struct error *err);
+/* Answers and closes the connection. `status` and `failure` may be NULL. */
+int requests_reply(int *connection, const struct sandbox_status *status, const struct error *failure);
+
+/* services.c */
+void services_tend(struct supervisor *supervisor);
+void services_note_exit(struct supervisor *supervisor, pid_t pid, int status);
+void services_reload(const struct supervisor *supervisor);
+void services_stop(struct supervisor *supervisor);
