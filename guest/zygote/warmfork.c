@@ -22,7 +22,7 @@
 #include "supervisor/namespace/confine.h"
 #include "supervisor/namespace/zygote_protocol.h"
 
-#define NAMESPACES                                                                            \
+#define NAMESPACES                                                                             \
     (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | \
      CLONE_NEWCGROUP)
 
@@ -75,7 +75,8 @@ static void be_joiner(const struct order *order)
     uid_t owner = order->request.root_uid;
 
     /* Bare system calls, because libc would apply the change to the zygote's threads too. */
-    if (confine_join_cgroups(order->fds + FORK_FD_DOOR_FIRST, FORK_FD_COUNT - FORK_FD_DOOR_FIRST) < 0 ||
+    if (confine_join_cgroups(order->fds + FORK_FD_DOOR_FIRST, FORK_FD_COUNT - FORK_FD_DOOR_FIRST) <
+            0 ||
         syscall(SYS_setresuid, owner, owner, owner) < 0 ||
         setns(order->fds[FORK_FD_GUEST], NAMESPACES) < 0 || syscall(SYS_setresgid, 0, 0, 0) < 0 ||
         !borrow_memory(be_parent, order))

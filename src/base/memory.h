@@ -14,12 +14,12 @@
 #define _auto_free_ _cleanup_(free_pointee)
 
 /* Moves a pointer out of a variable and leaves NULL there. */
-#define take_ptr(address)                              \
-    ({                                                 \
+#define take_ptr(address)                               \
+    ({                                                  \
         __typeof__(*(address)) *taken_from = (address); \
-        __typeof__(*(address)) taken = *taken_from;    \
-        *taken_from = NULL;                            \
-        taken;                                         \
+        __typeof__(*(address)) taken = *taken_from;     \
+        *taken_from = NULL;                             \
+        taken;                                          \
     })
 
 void free_pointee(void *address);

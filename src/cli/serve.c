@@ -36,7 +36,7 @@ struct serve_settings {
 static const struct option_spec serve_options[] = {
     {OPTION_GROUP, SETTING(instance), .group = instance_options},
     {OPTION_TEXT, SETTING(listen), "listen", .placeholder = "HOST:PORT",
-     .fallback = "127.0.0.1:7480", .help = "the address to serve on; port 0 takes a free one"},
+     .fallback = "127.0.0.1:7480", .help = "The address to serve on; port 0 takes a free one"},
     {OPTION_GROUP, SETTING(supervisor), .group = supervisor_options},
     {OPTION_GROUP, SETTING(gateway), .group = gateway_options},
     {OPTION_GROUP, SETTING(egress), .group = egress_options},
@@ -51,12 +51,14 @@ static void free_addresses(struct addrinfo **addresses)
 
 static int resolve(const char *text, struct addrinfo **ret_addresses, struct error *err)
 {
-    const struct addrinfo hints = {.ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+    const struct addrinfo hints = {.ai_flags = AI_PASSIVE | AI_NUMERICSERV,
+                                   .ai_socktype = SOCK_STREAM};
     const char *colon = strrchr(text, ':');
     int64_t port;
 
     if (!colon || colon == text || !slice_to_int(slice_of(colon + 1), 0, UINT16_MAX, &port))
-        return fail(err, -EINVAL, "--listen wants HOST:PORT, such as 127.0.0.1:7480, not '%s'", text);
+        return fail(err, -EINVAL, "--listen wants HOST:PORT, such as 127.0.0.1:7480, not '%s'",
+                    text);
 
     struct slice name = {text, (size_t)(colon - text)};
     if (slice_ends_with(name, "]") && slice_take_prefix(&name, "["))
@@ -122,7 +124,8 @@ static int run_serve(const void *context, char **args, struct error *err)
         return err->code;
 
     log_info("starting on %s, with its data in %s", address, instance.data);
-    return supervisor_run(&instance, &settings->supervisor, listener, command_original_arguments(), err);
+    return supervisor_run(&instance, &settings->supervisor, listener, command_original_arguments(),
+                          err);
 }
 
 static int run_gateway(const void *context, char **args, struct error *err)
@@ -189,7 +192,9 @@ const struct command serve_commands[] = {
         .settings_size = sizeof(struct instance_settings),
         .run = run_stop,
     },
-    {"gateway", .options = serve_options, .settings_size = sizeof(struct serve_settings), .run = run_gateway},
-    {"egress", .options = serve_options, .settings_size = sizeof(struct serve_settings), .run = run_egress},
+    {"gateway", .options = serve_options, .settings_size = sizeof(struct serve_settings),
+     .run = run_gateway},
+    {"egress", .options = serve_options, .settings_size = sizeof(struct serve_settings),
+     .run = run_egress},
     {0},
 };

@@ -55,7 +55,8 @@ static int64_t spare_disk_mb(const struct supervisor *supervisor)
 
     if (statvfs(disks, &volume) < 0)
         return -1;
-    return (int64_t)(volume.f_bavail * volume.f_frsize / MIB) - supervisor->settings->disk_reserve_mb;
+    return (int64_t)(volume.f_bavail * volume.f_frsize / MIB) -
+           supervisor->settings->disk_reserve_mb;
 }
 
 int capacity_check_reserves(const struct supervisor *supervisor, struct error *err)
@@ -63,10 +64,13 @@ int capacity_check_reserves(const struct supervisor *supervisor, struct error *e
     uint64_t available_mb = read_number("/proc/meminfo", "MemAvailable:") / KIB;
 
     if (available_mb < supervisor->host_memory_mb * MEMORY_RESERVE_PERCENT / 100)
-        return fail(err, -EBUSY, "the host is full: only %" PRIu64 " MB of memory are free", available_mb);
+        return fail(err, -EBUSY, "the host is full: only %" PRIu64 " MB of memory are free",
+                    available_mb);
     if (spare_disk_mb(supervisor) < 0)
-        return fail(err, -EBUSY, "the host is full: its disk has less than %" PRId64
-                    " MB free (--disk-reserve-mb)", supervisor->settings->disk_reserve_mb);
+        return fail(err, -EBUSY,
+                    "the host is full: its disk has less than %" PRId64
+                    " MB free (--disk-reserve-mb)",
+                    supervisor->settings->disk_reserve_mb);
     return 0;
 }
 
@@ -74,7 +78,8 @@ static int check_size(const struct supervisor *supervisor, const struct sandbox_
                       struct error *err)
 {
     uint32_t cpus = MIN(MAX(supervisor->host_cpus, SANDBOX_DEFAULT_CPU), SANDBOX_MAX_CPU);
-    uint64_t memory_mb = MIN(MAX(supervisor->host_memory_mb, SANDBOX_DEFAULT_MEMORY_MB), SANDBOX_MAX_MEMORY_MB);
+    uint64_t memory_mb =
+        MIN(MAX(supervisor->host_memory_mb, SANDBOX_DEFAULT_MEMORY_MB), SANDBOX_MAX_MEMORY_MB);
 
     if (size->cpu < 1 || size->cpu > cpus)
         return fail(err, -EINVAL, "a sandbox on this host can have 1 to %u CPUs", cpus);
@@ -105,13 +110,15 @@ int capacity_admit(const struct supervisor *supervisor, const struct sandbox_siz
     }
 
     if (count > settings->max_sandboxes)
-        return fail(err, -EBUSY, "the host is full: it runs %" PRId64 " sandboxes (--max-sandboxes)",
+        return fail(err, -EBUSY,
+                    "the host is full: it runs %" PRId64 " sandboxes (--max-sandboxes)",
                     settings->max_sandboxes);
     if (settings->cpu_overcommit && cpus > settings->cpu_overcommit * supervisor->host_cpus)
         return fail(err, -EBUSY, "the host is full: its CPUs are all promised (--cpu-overcommit)");
     if (settings->memory_overcommit &&
         memory_mb > settings->memory_overcommit * (int64_t)supervisor->host_memory_mb)
-        return fail(err, -EBUSY, "the host is full: its memory is all promised (--memory-overcommit)");
+        return fail(err, -EBUSY,
+                    "the host is full: its memory is all promised (--memory-overcommit)");
     return capacity_check_reserves(supervisor, err);
 }
 
@@ -122,7 +129,8 @@ void capacity_guard_disk(struct supervisor *supervisor)
     const size_t *in_phase = supervisor->in_phase;
     int64_t headroom_mb = spare_disk_mb(supervisor) + supervisor->settings->disk_reserve_mb / 2;
     struct sandbox *largest = NULL;
-    blkcnt_t most_blocks = (blkcnt_t)(SANDBOX_MIN_DISK_MB * MIB / S_BLKSIZE); /* less frees nothing */
+    blkcnt_t most_blocks =
+        (blkcnt_t)(SANDBOX_MIN_DISK_MB * MIB / S_BLKSIZE); /* less frees nothing */
 
     if (in_phase[PHASE_RUNNING] == 0)
         return;

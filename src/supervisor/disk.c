@@ -35,10 +35,18 @@ static int create_sparse(const char *path, uint32_t size_mb, int *ret_fd, struct
 static int make_file_system(const char *path, struct error *err)
 {
     const char *argv[] = {
-        "mkfs.ext4", "-qF", "-b4096", "-I256", "-i16384", "-m0", "-G4096",
+        "mkfs.ext4",
+        "-qF",
+        "-b4096",
+        "-I256",
+        "-i16384",
+        "-m0",
+        "-G4096",
         "-Onone,extent,dir_index,dir_nlink,filetype,ext_attr,large_file,huge_file,extra_isize,"
         "ea_inode,flex_bg,sparse_super,sparse_super2,uninit_bg,encrypt",
-        "-Elazy_itable_init=1,num_backup_sb=0,nodiscard", path, NULL};
+        "-Elazy_itable_init=1,num_backup_sb=0,nodiscard",
+        path,
+        NULL};
     return subprocess_run(argv, -1, err);
 }
 

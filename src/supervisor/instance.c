@@ -17,7 +17,7 @@
 
 const struct option_spec instance_options[] = {
     {OPTION_PATH, offsetof(struct instance_settings, data), "data", .placeholder = "DIR",
-     .fallback = "/var/lib/areia", .help = "the server's data folder"},
+     .fallback = "/var/lib/areia", .help = "The server's data folder"},
     {0},
 };
 

@@ -52,7 +52,8 @@ int instance_become_egress(const struct instance *instance, struct error *err);
 
 /* The supervisor starts each service as root, as `areia gateway` or `areia egress` with the
  * arguments of `areia serve`, and restarts it when it dies. A service dies with the supervisor,
- * which sends it SIGTERM first if it can. The gateway is passed SIGHUP, and finds its bound listener here: */
+ * which sends it SIGTERM first if it can. The gateway is passed SIGHUP, and finds its bound
+ * listener here: */
 #define GATEWAY_LISTENER_FD 3
 
 /* The address that the last server listened on, as "HOST:PORT". Needs root. */

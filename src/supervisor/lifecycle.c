@@ -82,6 +82,8 @@ static void on_guest_exit(struct supervisor *supervisor, struct watch *watch)
     if (status->cause == END_NONE) {
         bool starved = cgroup_guest_was_oom_killed(&supervisor->site.cgroups, status->id);
         log_warning("the guest of %s has exited by itself", status->id);
+        if (!sandbox->record.handed_out)
+            pool_back_off(supervisor, sandbox);
         sandbox_end(supervisor, sandbox, starved ? END_OUT_OF_MEMORY : END_GUEST_EXITED);
     }
     roster_set_phase(supervisor, sandbox, PHASE_DEAD);
@@ -115,12 +117,9 @@ static void give_up_building(struct supervisor *supervisor, struct sandbox *sand
 {
     bool exhausted = reason->code == -ENOSPC || reason->code == -EAGAIN ||
                      reason->code == -ENOMEM || reason->code == -EMFILE;
-    struct template *template;
-    struct error ignored;
 
     log_error("build a sandbox of %s: %s", sandbox->record.spec.template_name, reason->message);
-    if (template_find(supervisor, sandbox->record.spec.template_name, &template, &ignored) == 0)
-        template->refill_at = deadline_in(RETRY_MS);
+    pool_back_off(supervisor, sandbox);
     refuse_creator(sandbox, exhausted ? -EBUSY : -EIO, reason->message);
     sandbox_end(supervisor, sandbox, END_KILLED);
 }

@@ -7,6 +7,7 @@
 
 /* Building competes for the CPU with the first request of the sandbox that was just taken. */
 #define REFILL_DELAY_MS 200
+#define BACK_OFF_MS 5000
 
 static bool is_spare(const struct sandbox *sandbox, const struct sandbox_spec *spec)
 {
@@ -44,6 +45,15 @@ struct sandbox *pool_take(struct supervisor *supervisor, struct template *templa
     template->refill_at = low ? 0 : deadline_in(REFILL_DELAY_MS);
     loop_wake_by(supervisor, template->refill_at);
     return best;
+}
+
+void pool_back_off(struct supervisor *supervisor, const struct sandbox *failed)
+{
+    struct template *template;
+    struct error ignored;
+
+    if (template_find(supervisor, failed->record.spec.template_name, &template, &ignored) == 0)
+        template->refill_at = deadline_in(BACK_OFF_MS);
 }
 
 void pool_refill(struct supervisor *supervisor)

@@ -25,8 +25,16 @@ struct call {
     int fds[NETWORK_FDS_MAX]; /* to send and close */
 };
 
-enum caller { FROM_ROOT = 1, FROM_GATEWAY = 2, FROM_EGRESS = 4 };
-enum subject { ABOUT_NOTHING, ABOUT_ANY_SANDBOX, ABOUT_RUNNING_SANDBOX };
+enum caller {
+    FROM_ROOT = 1,
+    FROM_GATEWAY = 2,
+    FROM_EGRESS = 4
+};
+enum subject {
+    ABOUT_NOTHING,
+    ABOUT_ANY_SANDBOX,
+    ABOUT_RUNNING_SANDBOX
+};
 
 static int send_reply(int *connection, const struct supervisor_reply *reply, const int *fds,
                       size_t fd_count)
@@ -35,7 +43,8 @@ static int send_reply(int *connection, const struct supervisor_reply *reply, con
     return fd < 0 ? -ENOTCONN : unix_send(fd, reply, sizeof *reply, fds, fd_count);
 }
 
-int requests_reply(int *connection, const struct sandbox_status *status, const struct error *failure)
+int requests_reply(int *connection, const struct sandbox_status *status,
+                   const struct error *failure)
 {
     struct supervisor_reply reply = {0};
 
@@ -93,7 +102,8 @@ static int handle_status(struct supervisor *supervisor, struct call *call, struc
 
 static int handle_next(struct supervisor *supervisor, struct call *call, struct error *err)
 {
-    for (size_t i = roster_after(supervisor, call->request.id); i < supervisor->sandbox_count; i++) {
+    for (size_t i = roster_after(supervisor, call->request.id); i < supervisor->sandbox_count;
+         i++) {
         call->sandbox = supervisor->sandboxes[i];
         if (call->sandbox->record.handed_out)
             return handle_status(supervisor, call, err);
@@ -201,7 +211,8 @@ static int dispatch(struct supervisor *supervisor, struct call *call, struct err
 {
     const struct supervisor_request *request = &call->request;
 
-    if (unix_receive(call->connection, &call->request, sizeof *request, NULL, 0) != sizeof *request ||
+    if (unix_receive(call->connection, &call->request, sizeof *request, NULL, 0) !=
+            sizeof *request ||
         request->kind >= REQUEST_KIND_COUNT || !memchr(request->id, 0, sizeof request->id) ||
         !memchr(request->spec.template_name, 0, sizeof request->spec.template_name) ||
         request->timeout_ms < 0 || request->timeout_ms > TIMEOUT_MAX_MS)

@@ -49,8 +49,8 @@ struct sandbox *roster_add(struct supervisor *supervisor, const struct record *r
     for (size_t i = 0; i < NETWORK_FDS_MAX; i++)
         sandbox->listeners[i] = -1;
 
-    supervisor->sandboxes = xreallocarray(supervisor->sandboxes, ++supervisor->sandbox_count,
-                                          sizeof(struct sandbox *));
+    supervisor->sandboxes =
+        xreallocarray(supervisor->sandboxes, ++supervisor->sandbox_count, sizeof(struct sandbox *));
     for (size_t i = supervisor->sandbox_count - 1; i > place; i--)
         supervisor->sandboxes[i] = supervisor->sandboxes[i - 1];
     supervisor->sandboxes[place] = sandbox;
@@ -89,7 +89,8 @@ void roster_set_phase(struct supervisor *supervisor, struct sandbox *sandbox, en
     sandbox->record.phase = phase;
 }
 
-int roster_save(const struct supervisor *supervisor, const struct sandbox *sandbox, struct error *err)
+int roster_save(const struct supervisor *supervisor, const struct sandbox *sandbox,
+                struct error *err)
 {
     _auto_free_ char *path = run_path(supervisor, "records", sandbox->record.status.id);
     _auto_close_ int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
@@ -110,7 +111,8 @@ int roster_load(const struct supervisor *supervisor, const char *id, struct reco
     if (size < 0)
         return fail_errno(err, "read %s", path);
     if (size == sizeof *ret_record && ret_record->version > RECORD_VERSION)
-        return fail(err, -EPROTO, "%s was written by a newer Areia; run `areia stop` with that", path);
+        return fail(err, -EPROTO, "%s was written by a newer Areia; run `areia stop` with that",
+                    path);
     if (size != sizeof *ret_record || ret_record->phase >= PHASE_COUNT ||
         strncmp(ret_record->status.id, id, SANDBOX_ID_SIZE) != 0) {
         unlink(path);

@@ -18,7 +18,8 @@
 #define STARTING_MS 30000 /* a first run that fails this soon means a mistake in the set-up */
 #define EXIT_GRACE_MS 5000
 
-static _Noreturn void exec_service(const struct supervisor *supervisor, const struct service *service)
+static _Noreturn void exec_service(const struct supervisor *supervisor,
+                                   const struct service *service)
 {
     int listener = service == &supervisor->gateway ? supervisor->listener : -1;
     int fds[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, [GATEWAY_LISTENER_FD] = listener};
@@ -67,7 +68,8 @@ void services_tend(struct supervisor *supervisor)
 
 void services_note_exit(struct supervisor *supervisor, pid_t pid, int status)
 {
-    struct service *service = pid == supervisor->egress.pid ? &supervisor->egress : &supervisor->gateway;
+    struct service *service =
+        pid == supervisor->egress.pid ? &supervisor->egress : &supervisor->gateway;
     if (service->pid != pid)
         return;
 
@@ -80,9 +82,11 @@ void services_note_exit(struct supervisor *supervisor, pid_t pid, int status)
         fail(&supervisor->failure, -EIO, "the %s process could not start", service->name);
         supervisor->mode = MODE_LEAVING;
     } else if (WIFSIGNALED(status)) {
-        log_warning("the %s process was ended by signal %d; restarting it", service->name, WTERMSIG(status));
+        log_warning("the %s process was ended by signal %d; restarting it", service->name,
+                    WTERMSIG(status));
     } else {
-        log_warning("the %s process exited with status %d; restarting it", service->name, WEXITSTATUS(status));
+        log_warning("the %s process exited with status %d; restarting it", service->name,
+                    WEXITSTATUS(status));
     }
 }
 

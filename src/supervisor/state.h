@@ -47,13 +47,14 @@ struct sandbox {
     struct watch guest;  /* its pidfd */
     struct watch worker; /* where its builder or eraser reports */
     int listeners[NETWORK_FDS_MAX];
-    int creator; /* the connection that waits for it, or -1 */
+    int creator;      /* the connection that waits for it, or -1 */
     int64_t asked_at; /* NO_DEADLINE while nobody has */
     int64_t timeout_ms;
     int64_t not_before; /* for its next worker */
 };
 
-struct template {
+struct template
+{
     char name[TEMPLATE_NAME_SIZE];
     char *root;
     bool warm;
@@ -120,7 +121,8 @@ struct sandbox *roster_find(const struct supervisor *supervisor, const char *id)
 /* The index of the first sandbox whose id is greater. */
 size_t roster_after(const struct supervisor *supervisor, const char *id);
 void roster_set_phase(struct supervisor *supervisor, struct sandbox *sandbox, enum phase phase);
-int roster_save(const struct supervisor *supervisor, const struct sandbox *sandbox, struct error *err);
+int roster_save(const struct supervisor *supervisor, const struct sandbox *sandbox,
+                struct error *err);
 int roster_load(const struct supervisor *supervisor, const char *id, struct record *ret_record,
                 struct error *err);
 
@@ -157,6 +159,8 @@ void templates_tend_zygotes(struct supervisor *supervisor);
 /* A sandbox of this kind that nobody has asked for, as far along as there is one. */
 struct sandbox *pool_take(struct supervisor *supervisor, struct template *template,
                           const struct sandbox_spec *spec);
+/* After a failure, so that a broken template does not keep the host busy. */
+void pool_back_off(struct supervisor *supervisor, const struct sandbox *failed);
 void pool_refill(struct supervisor *supervisor);
 
 /* capacity.c */
@@ -169,7 +173,8 @@ void capacity_guard_disk(struct supervisor *supervisor);
 /* requests.c */
 int requests_listen(struct supervisor *supervisor, struct error *err);
 /* Answers and closes the connection. `status` and `failure` may be NULL. */
-int requests_reply(int *connection, const struct sandbox_status *status, const struct error *failure);
+int requests_reply(int *connection, const struct sandbox_status *status,
+                   const struct error *failure);
 
 /* services.c */
 void services_tend(struct supervisor *supervisor);

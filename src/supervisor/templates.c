@@ -31,10 +31,12 @@ void templates_tend_zygotes(struct supervisor *supervisor)
         struct error err;
         int fd;
 
-        if (!template->warm || template->zygote.fd >= 0 || clock_now_ms() < template->zygote_not_before)
+        if (!template->warm || template->zygote.fd >= 0 ||
+            clock_now_ms() < template->zygote_not_before)
             continue;
         template->zygote_not_before = deadline_in(ZYGOTE_RESTART_MS);
-        if (zygote_start(supervisor->site.stage, template->root, &supervisor->site.filter, &fd, &err) < 0)
+        if (zygote_start(supervisor->site.stage, template->root, &supervisor->site.filter, &fd,
+                         &err) < 0)
             log_error("%s", err.message);
         else
             watch_start(supervisor, &template->zygote, fd, on_zygote_exit, template);

@@ -11,7 +11,11 @@
 
 #define WORKER_TIMEOUT_S 120
 
-enum { WORKER_FD_REPORT = 3, WORKER_FD_ZYGOTE, WORKER_FD_COUNT };
+enum {
+    WORKER_FD_REPORT = 3,
+    WORKER_FD_ZYGOTE,
+    WORKER_FD_COUNT
+};
 
 /* Like fork(): 0 in the worker, which keeps no descriptor but its own. */
 static int fork_worker(int zygote_socket, int *ret_fd, struct error *err)
@@ -22,7 +26,8 @@ static int fork_worker(int zygote_socket, int *ret_fd, struct error *err)
 
     pid_t supervisor = getpid(), pid = fork();
     if (pid == 0) {
-        int fds[WORKER_FD_COUNT] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, pair[1], zygote_socket};
+        int fds[WORKER_FD_COUNT] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, pair[1],
+                                    zygote_socket};
         if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != supervisor ||
             fd_arrange(fds, WORKER_FD_COUNT) < 0 ||
             close_range(WORKER_FD_REPORT, WORKER_FD_ZYGOTE, CLOSE_RANGE_CLOEXEC) < 0)
@@ -89,7 +94,8 @@ void worker_read_report(int fd, struct worker_report *ret_report)
 {
     int fds[1 + NETWORK_FDS_MAX];
 
-    if (unix_receive(fd, ret_report, sizeof *ret_report, fds, ARRAY_SIZE(fds)) != sizeof *ret_report) {
+    if (unix_receive(fd, ret_report, sizeof *ret_report, fds, ARRAY_SIZE(fds)) !=
+        sizeof *ret_report) {
         *ret_report = (struct worker_report){0};
         fail(&ret_report->error, -EIO, "the worker died or ran out of time");
     }

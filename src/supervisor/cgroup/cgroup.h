@@ -11,7 +11,13 @@
 
 #include "supervisor/protocol.h"
 
-enum cgroup_controller { CGROUP_MEMORY, CGROUP_PIDS, CGROUP_CPU, CGROUP_CPUACCT, CGROUP_COUNT };
+enum cgroup_controller {
+    CGROUP_MEMORY,
+    CGROUP_PIDS,
+    CGROUP_CPU,
+    CGROUP_CPUACCT,
+    CGROUP_COUNT
+};
 
 /* One folder per controller. On v2, and for v1 controllers mounted together, they repeat. */
 struct cgroup {

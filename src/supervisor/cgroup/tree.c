@@ -77,9 +77,9 @@ static bool holds_other_processes(const struct cgroup *group)
 
 int cgroup_take_scope(const char *const *argv, struct error *err)
 {
-    static const char *const prefix[] = {"systemd-run", "--quiet",      "--scope", "--collect",
-                                         "--property",  "Delegate=yes", "--property",
-                                         "TasksMax=infinity", "--"};
+    static const char *const prefix[] = {"systemd-run", "--quiet",           "--scope",
+                                         "--collect",   "--property",        "Delegate=yes",
+                                         "--property",  "TasksMax=infinity", "--"};
     struct cgroup own;
     size_t count = 0;
 

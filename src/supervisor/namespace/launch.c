@@ -179,7 +179,8 @@ static int furnish(const struct site *site, const struct launch_order *order,
     };
 
     if (map_users(launched, &parts.user_namespace_fd, err) < 0 ||
-        disk_create(image, order->size.disk_mb, fits_blank ? blank : NULL, &parts.disk_mount_fd, err) < 0)
+        disk_create(image, order->size.disk_mb, fits_blank ? blank : NULL, &parts.disk_mount_fd,
+                    err) < 0)
         return err->code;
     if (setns(launched->guest_pidfd, CLONE_NEWNS | CLONE_NEWNET) < 0 || chdir(site->stage) < 0)
         return fail_errno(err, "enter the sandbox");

@@ -90,7 +90,8 @@ static int mount_devices(uid_t owner, struct error *err)
         {"root/dev/stdout", "/proc/self/fd/1"}, {"root/dev/stderr", "/proc/self/fd/2"},
         {"root/dev/ptmx", "pts/ptmx"},
     };
-    _auto_free_ char *options = xasprintf("mode=755,size=64k,nr_inodes=64,uid=%u,gid=%u", owner, owner);
+    _auto_free_ char *options =
+        xasprintf("mode=755,size=64k,nr_inodes=64,uid=%u,gid=%u", owner, owner);
 
     if (mount_new("tmpfs", "root/dev", MS_NOSUID | MS_NOEXEC, options, err) < 0)
         return err->code;
@@ -107,7 +108,8 @@ static int mount_devices(uid_t owner, struct error *err)
 /* Shared memory counts against the memory limit, so it needs no size of its own. */
 static int mount_terminals_and_shm(uid_t owner, struct error *err)
 {
-    _auto_free_ char *pts = xasprintf("ptmxmode=666,mode=620,gid=%u,max=%d", owner + TTY_GID, PTYS_MAX);
+    _auto_free_ char *pts =
+        xasprintf("ptmxmode=666,mode=620,gid=%u,max=%d", owner + TTY_GID, PTYS_MAX);
     _auto_free_ char *shm = xasprintf("mode=1777,uid=%u,gid=%u", owner, owner);
 
     if (mkdir("root/dev/pts", 0755) < 0 || mkdir("root/dev/shm", 0755) < 0)
@@ -157,9 +159,10 @@ int rootfs_assemble_for_zygote(const char *template_root, struct error *err)
 static int mask_proc(struct error *err)
 {
     static const char *const hidden[] = {
-        "acpi", "asound", "bus", "cgroups", "cmdline", "config.gz", "diskstats", "driver",
-        "fs", "interrupts", "iomem", "ioports", "irq", "kallsyms", "kcore", "key-users", "keys",
-        "latency_stats", "modules", "partitions", "sched_debug", "scsi", "swaps", "sysrq-trigger",
+        "acpi",       "asound",     "bus",         "cgroups",    "cmdline", "config.gz",
+        "diskstats",  "driver",     "fs",          "interrupts", "iomem",   "ioports",
+        "irq",        "kallsyms",   "kcore",       "key-users",  "keys",    "latency_stats",
+        "modules",    "partitions", "sched_debug", "scsi",       "swaps",   "sysrq-trigger",
         "timer_list",
     };
 
