@@ -2,11 +2,13 @@
 #pragma once
 
 #include "sandbox/sandbox.h"
+#include "vault/master.h"
 
 struct api;
 
 struct api_settings {
-    int64_t retention_days;
+    int64_t retention_days, retention_count;
+    struct master_settings master;
 };
 
 extern const struct option_spec api_options[];

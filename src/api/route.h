@@ -7,12 +7,15 @@
 #define API_PAGE_MAX 100
 #define API_PATH_ARGUMENTS_MAX 2
 
+struct network;
+struct record;
 struct vault;
 
 struct api_call {
     const struct instance *instance;
     struct store *store;
     struct vault *vault;
+    struct network *network;
     struct sandboxes *sandboxes;
     const char *domain;
 
@@ -37,8 +40,8 @@ struct api_route {
 };
 
 extern const struct api_route sandbox_routes[];
+extern const struct api_route listing_routes[];
 extern const struct api_route telemetry_routes[];
-extern const struct api_route account_routes[];
 extern const struct api_route secret_routes[] __attribute__((weak));
 extern const struct api_route network_routes[] __attribute__((weak));
 
@@ -46,3 +49,5 @@ extern const struct api_route network_routes[] __attribute__((weak));
 int api_find_sandbox(struct api_call *call, struct sandbox **ret_sandbox, struct error *err);
 /* -ESRCH unless the first path argument names a sandbox of the caller's, running or ended. */
 int api_check_sandbox(struct api_call *call, struct error *err);
+/* The same, and gives its record. */
+int api_load_record(struct api_call *call, struct record *ret_record, struct error *err);

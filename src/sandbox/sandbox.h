@@ -7,6 +7,8 @@
 #include "supervisor/protocol.h"
 
 #define SANDBOX_TOKEN_SIZE 65
+#define SANDBOX_HOST_MASK_SIZE 256
+#define SANDBOX_HTTPS_PORTS_MAX 128
 #define SANDBOX_PORT_ENVD 49983
 #define SANDBOX_PORT_INTERPRETER 49999
 
@@ -20,9 +22,10 @@ struct sandbox {
     struct sandbox_spec spec;
     int64_t started_unix_ms;
     char access_token[SANDBOX_TOKEN_SIZE];
-    char traffic_token[SANDBOX_TOKEN_SIZE]; /* empty when its ports are public */
-    char mask_request_host[256];            /* empty, or a Host that may hold "${PORT}" */
-    uint16_t https_ports[128];              /* those that speak TLS */
+    bool ports_are_private;
+    char traffic_token[SANDBOX_TOKEN_SIZE]; /* empty unless `ports_are_private` */
+    char mask_request_host[SANDBOX_HOST_MASK_SIZE];            /* empty, or a Host that may hold "${PORT}" */
+    uint16_t https_ports[SANDBOX_HTTPS_PORTS_MAX];              /* those that speak TLS */
     size_t https_port_count;
 };
 

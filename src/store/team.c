@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 
-#define KEY_PREFIX "e2b_"
 #define KEY_HASH_SIZE (2 * crypto_hash_sha256_BYTES + 1)
 
 #define TEAM_COLUMNS                                                                        \
@@ -165,9 +164,9 @@ int team_authenticate(struct store *store, struct slice key, struct team *ret_te
 
 void api_key_generate(char ret_key[static API_KEY_SIZE])
 {
-    char *digits = stpcpy(ret_key, KEY_PREFIX);
+    char *digits = stpcpy(ret_key, API_KEY_PREFIX);
 
-    random_text(digits, API_KEY_SIZE - strlen(KEY_PREFIX), RANDOM_HEX);
+    random_text(digits, API_KEY_SIZE - strlen(API_KEY_PREFIX), RANDOM_HEX);
 }
 
 void api_key_id(const char *key, char ret_id[static API_KEY_ID_SIZE])

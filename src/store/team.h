@@ -9,6 +9,7 @@
 #define TEAM_NETWORK_SIZE 16
 #define TEAM_DEFAULT_NAME "default"
 
+#define API_KEY_PREFIX "e2b_"
 #define API_KEY_SIZE 45    /* "e2b_", 40 hex digits, NUL */
 #define API_KEY_ID_SIZE 13 /* the start of the key's hash, in hex */
 

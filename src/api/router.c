@@ -1,0 +1,162 @@
+#include "api/router.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/encoding.h"
+#include "base/utf8.h"
+#include "http/url.h"
+#include "supervisor/client.h"
+
+/* The first match wins: "/sandboxes/metrics" must come before "/sandboxes/{}". */
+static const struct api_route *const tables[] = {
+    telemetry_routes, sandbox_routes, listing_routes, secret_routes, network_routes,
+};
+
+/* The parts of E2B's API that a client may ask for in vain. Each covers the paths below it. */
+static const struct {
+    const char *path, *feature;
+} missing[] = {
+    {"/sandboxes/{}/pause", "pausing"},
+    {"/sandboxes/{}/paused-retention", "pausing"},
+    {"/sandboxes/{}/fork", "forking"},
+    {"/sandboxes/{}/snapshots", "snapshots"},
+    {"/snapshots", "snapshots"},
+    {"/volumes", "volumes"},
+    {"/volumecontent", "volumes"},
+    {"/templates", "API for templates (see `areia template`)"},
+    {"/v2/templates", "API for templates (see `areia template`)"},
+    {"/v3/templates", "API for templates (see `areia template`)"},
+    {"/default-templates", "API for templates (see `areia template`)"},
+    {"/teams", "logins (set E2B_API_KEY; see `areia team`)"},
+};
+
+void api_call_free(struct api_call *call)
+{
+    for (size_t i = 0; i < API_PATH_ARGUMENTS_MAX; i++)
+        free(call->arguments[i]);
+    json_decref(call->query);
+    json_decref(call->body);
+    json_decref(call->reply);
+}
+
+/* Takes the pattern's segments off the front of `path`. */
+static bool take_pattern(struct slice *path, const char *pattern,
+                         struct slice arguments[static API_PATH_ARGUMENTS_MAX])
+{
+    struct slice wanted = slice_of(pattern), segment, expected;
+    size_t count = 0;
+
+    while (slice_take_field(&wanted, '/', &expected)) {
+        if (!slice_take_field(path, '/', &segment))
+            return false;
+        if (slice_is(expected, "{}") && segment.len && count < API_PATH_ARGUMENTS_MAX)
+            arguments[count++] = segment;
+        else if (!slice_equal(segment, expected))
+            return false;
+    }
+    return true;
+}
+
+static int refuse_path(struct slice method, struct slice path, struct error *err)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(missing); i++) {
+        struct slice rest = path, unused[API_PATH_ARGUMENTS_MAX];
+
+        if (take_pattern(&rest, missing[i].path, unused))
+            return fail(err, -ENOSYS, "not supported: this server has no %s", missing[i].feature);
+    }
+    return fail(err, -ENOENT, "there is no route %.*s %.*s", SLICE_ARG(method), SLICE_ARG(path));
+}
+
+static const struct api_route *find_route(struct slice method, struct slice path,
+                                          struct slice arguments[static API_PATH_ARGUMENTS_MAX],
+                                          struct error *err)
+{
+    bool path_exists = false;
+
+    for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
+        for (const struct api_route *route = tables[i]; route && route->path; route++) {
+            struct slice rest = path;
+
+            memset(arguments, 0, API_PATH_ARGUMENTS_MAX * sizeof *arguments);
+            if (!take_pattern(&rest, route->path, arguments) || rest.len)
+                continue;
+            if (slice_is(method, route->method))
+                return route;
+            path_exists = true;
+        }
+    }
+    if (path_exists)
+        fail(err, -EBADRQC, "%.*s is not allowed on %.*s", SLICE_ARG(method), SLICE_ARG(path));
+    else
+        refuse_path(method, path, err);
+    return NULL;
+}
+
+static int decode(struct slice encoded, bool plus_is_space, char **ret_text, struct error *err)
+{
+    _auto_buffer_ struct buffer text = BUFFER(encoded.len + 1);
+
+    if (!percent_decode(&text, encoded, plus_is_space) || !utf8_is_valid(buffer_slice(&text)) ||
+        strlen(buffer_text(&text)) != text.len)
+        return fail(err, -EINVAL, "the URL is not percent-encoded UTF-8 without NUL");
+    *ret_text = xstrdup(buffer_text(&text));
+    return 0;
+}
+
+static int parse_query(struct slice query, json_t *parameters, struct error *err)
+{
+    for (struct slice raw_name, raw_value; url_query_next(&query, &raw_name, &raw_value);) {
+        _auto_free_ char *name = NULL, *value = NULL;
+
+        if (decode(raw_name, true, &name, err) < 0 || decode(raw_value, true, &value, err) < 0)
+            return err->code;
+
+        /* A list may be written either way. */
+        const char *earlier = json_string_value(json_object_get(parameters, name));
+        json_object_set_new(parameters, name,
+                            earlier ? json_sprintf("%s,%s", earlier, value) : json_string(value));
+    }
+    return 0;
+}
+
+/* Sandboxes can be made as long as the supervisor answers. */
+static int check_health(struct api_call *call, struct error *err)
+{
+    struct sandbox_status status;
+
+    int r = supervisor_next(call->instance, "", &status, err);
+    if (r < 0 && r != -ESRCH)
+        return fail(err, -EAGAIN, "the supervisor does not answer");
+    call->reply = json_pack("{s:s, s:s}", "status", "ok", "version", AREIA_VERSION);
+    return 200;
+}
+
+int router_dispatch(const struct api_request *request, struct api_call *call, struct error *err)
+{
+    struct slice query = request->target, path = {0}, arguments[API_PATH_ARGUMENTS_MAX];
+
+    slice_take_field(&query, '?', &path);
+    if (slice_is(path, "/health") &&
+        (slice_is(request->method, "GET") || slice_is(request->method, "HEAD")))
+        return check_health(call, err);
+
+    const struct api_route *route = find_route(request->method, path, arguments, err);
+    if (!route || team_authenticate(call->store, request->api_key, &call->team, err) < 0)
+        return err->code;
+
+    for (size_t i = 0; i < API_PATH_ARGUMENTS_MAX && arguments[i].len; i++)
+        if (decode(arguments[i], false, &call->arguments[i], err) < 0)
+            return err->code;
+
+    call->idempotency_key = request->idempotency_key;
+    call->query = json_object();
+    if (parse_query(query, call->query, err) < 0 ||
+        json_parse_object(request->body, &call->body, err) < 0)
+        return err->code;
+
+    int r = route->handle(call, err);
+    return r < 0 ? r : route->status;
+}

@@ -1,0 +1,211 @@
+/* From a request to a running sandbox. Nothing here waits for the disk. */
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "http/client.h"
+#include "sandbox/end.h"
+#include "sandbox/lifecycle.h"
+#include "sandbox/logs.h"
+#include "sandbox/network.h"
+#include "supervisor/client.h"
+#include "vault/inject.h"
+
+#define GUEST_START_MS 30000
+#define DESCRIPTION_MAX (256 * KIB)
+#define DESCRIPTION_VERSION 1
+
+/* What is worked out before a sandbox is taken, so that a bad request never costs one. */
+struct launch {
+    const struct sandbox_request *request;
+    struct record record; /* borrows its JSON from the request */
+    json_t *description;
+    struct network_plan *plan;
+};
+
+static void launch_free(struct launch *launch)
+{
+    json_decref(launch->description);
+    network_plan_free(&launch->plan);
+}
+
+static int read_description(const struct instance *instance, const char *template,
+                            json_t **description, struct error *err)
+{
+    _auto_free_ char *path = xasprintf("%s/templates/%s.json", instance->run, template);
+    _auto_buffer_ struct buffer text = BUFFER(DESCRIPTION_MAX);
+
+    int r = file_read(AT_FDCWD, path, &text, err);
+    if (r == -ENOENT)
+        return fail(err, r, "template '%s' not found; on the server, `areia template ls` lists them",
+                    template);
+    if (r >= 0)
+        r = json_parse_object(buffer_slice(&text), description, err);
+    if (r < 0)
+        return fail(err, -EIO, "template '%s': %s", template, err->message);
+    if (json_integer_value(json_field(*description, "version")) != DESCRIPTION_VERSION)
+        return fail(err, -EIO, "template '%s' was built by another release of Areia", template);
+    return 0;
+}
+
+static int plan_launch(struct sandboxes *all, struct launch *launch, struct error *err)
+{
+    const struct sandbox_request *request = launch->request;
+    _auto_json_ json_t *brokered = json_array();
+
+    int r = read_description(all->instance, request->spec.template_name, &launch->description, err);
+    if (r >= 0 && request->secret_names)
+        r = secrets_inject(all->vault, request->team->id, request->secret_names, request->env_vars,
+                           brokered, err);
+    if (r >= 0)
+        r = network_plan(all->network, request->team, request->body, launch->description, brokered,
+                         &launch->plan, err);
+    return r;
+}
+
+int sandbox_connect_guest(struct sandboxes *all, const struct sandbox *sandbox, int64_t deadline,
+                          int *ret_fd, struct error *err)
+{
+    _auto_free_ char *path = xasprintf("%s/guests/%s", all->instance->run, sandbox->id);
+    _auto_stream_ struct stream stream = STREAM_CLOSED;
+
+    int r = stream_connect_unix(path, deadline, &stream);
+    if (r == -ENOENT || r == -ECONNREFUSED)
+        return fail_sandbox_gone(err, sandbox->id, END_NONE);
+    if (r < 0)
+        return fail_code(err, r, "connect to sandbox %s", sandbox->id);
+    *ret_fd = take_fd(&stream.fd);
+    return 0;
+}
+
+static char *init_message(const struct launch *launch)
+{
+    const struct sandbox_spec *spec = &launch->record.spec;
+    _auto_json_ json_t *message = json_pack(
+        "{s:s, s:s, s:O, s:O*, s:O*, s:O*, s:i, s:i, s:s*}", //
+        "sandboxId", launch->record.id,                      //
+        "templateId", spec->template_name,                   //
+        "envVars", launch->request->env_vars,                //
+        "templateEnv", json_field(launch->description, "env"), //
+        "user", json_field(launch->description, "user"),       //
+        "workdir", json_field(launch->description, "workdir"), //
+        "cpuCount", (int)spec->size.cpu,                       //
+        "memoryMB", (int)spec->size.memory_mb,                 //
+        "caBundle", network_plan_ca_bundle(launch->plan));
+
+    return json_to_text(message);
+}
+
+static int init_guest(struct sandboxes *all, const struct launch *launch,
+                      const struct sandbox *sandbox, struct error *err)
+{
+    const struct http_field fields[] = {
+        {SLICE("E2b-Sandbox-Port"), SLICE("49983")},
+        {SLICE("Content-Type"), SLICE("application/json")},
+    };
+    int64_t deadline = deadline_in(GUEST_START_MS);
+    _auto_buffer_ struct buffer reply = BUFFER(4 * KIB);
+    int fd = -1;
+
+    int r = sandbox_connect_guest(all, sandbox, deadline, &fd, err);
+    if (r < 0)
+        return r;
+
+    _auto_stream_ struct stream stream = stream_of(fd);
+    _auto_free_ char *message = init_message(launch);
+    const struct http_request request = {
+        .method = "POST",
+        .target = "/init",
+        .fields = fields,
+        .field_count = ARRAY_SIZE(fields),
+        .body = slice_of(message),
+    };
+    int status = http_call(&stream, &request, &reply, deadline, err);
+    explicit_bzero(message, request.body.len);
+    if (status >= 0 && status != 204)
+        return fail(err, -EIO, "its guest answered %d: %s", status, buffer_text(&reply));
+    return status < 0 ? status : 0;
+}
+
+/* If the gateway dies before the last step, the next one finds a record that is not ready, or
+ * none, and discards the sandbox. */
+static int set_up(struct sandboxes *all, const struct launch *launch, struct live *live,
+                  struct error *err)
+{
+    const char *id = launch->record.id;
+
+    if (record_insert(all->store, &launch->record, err) < 0 ||
+        network_attach(all->network, launch->plan, id, err) < 0 || logs_open(all, live, err) < 0 ||
+        init_guest(all, launch, &live->sandbox, err) < 0 || record_set_ready(all->store, id, err) < 0)
+        return fail(err, -EAGAIN, "the sandbox did not start: %s", err->message);
+    return 0;
+}
+
+static int start(struct sandboxes *all, struct launch *launch, struct live *live, struct error *err)
+{
+    struct record *record = &launch->record;
+    int64_t timeout_ms = 1000 * launch->request->timeout_s;
+
+    int r = plan_launch(all, launch, err);
+    if (r >= 0)
+        r = supervisor_create(all->instance, &record->spec, timeout_ms, record->id, err);
+    if (r < 0)
+        return r;
+
+    record->started_unix_ms = live->sandbox.started_unix_ms = live->logged_unix_ms = clock_unix_ms();
+    record->end_unix_ms = live->deadline_unix_ms = record->started_unix_ms + timeout_ms;
+    registry_name(all, live, record->id);
+
+    r = set_up(all, launch, live, err);
+    if (r < 0) {
+        log_warning("%s: %s", record->id, err->message);
+        sandbox_discard(all, record->id);
+    }
+    return r;
+}
+
+/* The digest is keyed, because the body holds secrets. */
+static struct idempotency idempotency_of(struct sandboxes *all,
+                                         const struct sandbox_request *request)
+{
+    struct idempotency idempotency = {0};
+
+    if (request->idempotency_key.len) {
+        _auto_free_ char *body = json_dumps(request->body, JSON_COMPACT | JSON_SORT_KEYS);
+
+        slice_copy(request->idempotency_key, idempotency.key, sizeof idempotency.key);
+        seed_derive_text(&all->seed, "create request", slice_of(body), idempotency.digest);
+    }
+    return idempotency;
+}
+
+int sandbox_create(struct sandboxes *all, const struct sandbox_request *request,
+                   struct sandbox **ret_sandbox, struct error *err)
+{
+    _cleanup_(launch_free) struct launch launch = {
+        .request = request,
+        .record = {.spec = request->spec,
+                   .metadata = request->metadata,
+                   .ingress = request->ingress,
+                   .idempotency = idempotency_of(all, request)},
+    };
+    memcpy(launch.record.team_id, request->team->id, sizeof launch.record.team_id);
+    _auto_live_ struct live *live = live_new(&launch.record);
+
+    int r = registry_reserve(all, live, request->team->limits.sandboxes, ret_sandbox, err);
+    if (r != 0)
+        return r < 0 ? r : 0;
+
+    r = start(all, &launch, live, err);
+    if (r < 0) {
+        registry_remove(all, live);
+        return r;
+    }
+    registry_publish(all, live);
+    *ret_sandbox = &take_ptr(&live)->sandbox;
+    return 0;
+}

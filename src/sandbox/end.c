@@ -1,0 +1,138 @@
+#include "sandbox/end.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "sandbox/lifecycle.h"
+#include "sandbox/logs.h"
+#include "sandbox/network.h"
+#include "supervisor/client.h"
+
+static const struct {
+    const char *name, *text;
+} causes[END_CAUSE_COUNT] = {
+    [END_NONE] = {"unknown", "the cause is not known"},
+    [END_KILLED] = {"killed", "it was killed on request"},
+    [END_TIMEOUT] = {"timeout", "its timeout passed"},
+    [END_OUT_OF_MEMORY] = {"out_of_memory", "it ran out of memory"},
+    [END_DISK_FULL] = {"disk_full", "the host's disk was full"},
+    [END_HOST_RESTART] = {"host_restart", "the host restarted"},
+    [END_SERVER_STOPPED] = {"server_stopped", "the server was stopped"},
+    [END_GUEST_EXITED] = {"guest_exited", "its init process exited"},
+};
+
+const char *end_cause_name(enum end_cause cause)
+{
+    return causes[cause < END_CAUSE_COUNT ? cause : END_NONE].name;
+}
+
+const char *end_cause_text(enum end_cause cause)
+{
+    return causes[cause < END_CAUSE_COUNT ? cause : END_NONE].text;
+}
+
+int fail_sandbox_gone(struct error *err, const char *id, enum end_cause cause)
+{
+    if (cause == END_NONE)
+        return fail(err, -ESRCH, "sandbox '%.100s' was not found", id);
+    return fail(err, -ESRCH, "sandbox '%s' was not found: %s", id, end_cause_text(cause));
+}
+
+int sandbox_finish(struct sandboxes *all, const char *id, enum end_cause cause, int64_t unix_ms,
+                   struct error *err)
+{
+    _auto_live_ struct live *live = registry_find(all, slice_of(id));
+
+    /* In this order, whoever sees the end finds the whole log, and whoever misses the sandbox
+     * finds the cause. */
+    if (live)
+        logs_close(all, live);
+    int r = record_set_end(all->store, id, cause, unix_ms, err);
+    if (live)
+        registry_remove(all, live);
+    network_detach(all->network, id);
+    return r < 0 ? fail_context(err, "store the end of %s", id) : 0;
+}
+
+int sandbox_refresh(struct sandboxes *all, const char *id, struct sandbox_status *ret_status,
+                    struct error *err)
+{
+    struct sandbox_status status = {0};
+
+    /* The supervisor remembers an end until it is stored, unless the host goes down. */
+    int r = supervisor_status(all->instance, id, &status, err);
+    if (r == -ESRCH)
+        status = (struct sandbox_status){.cause = END_HOST_RESTART, .ended_unix_ms = clock_unix_ms()};
+    else if (r < 0)
+        return r;
+
+    if (status.cause != END_NONE &&
+        sandbox_finish(all, id, status.cause, status.ended_unix_ms, err) < 0)
+        return err->code;
+    *ret_status = status;
+    return 0;
+}
+
+enum end_cause sandbox_end_cause(struct sandboxes *all, struct slice id)
+{
+    _auto_sandbox_ struct sandbox *sandbox = sandbox_find(all, id);
+    _auto_record_ struct record record = {0};
+    struct sandbox_status status = {0};
+    char name[SANDBOX_ID_SIZE];
+    struct error err;
+
+    if (sandbox && sandbox_refresh(all, sandbox->id, &status, &err) == 0 && status.cause == END_NONE)
+        return END_NONE;
+    if (!slice_copy(id, name, sizeof name) || record_load(all->store, name, &record, &err) <= 0)
+        return END_NONE;
+    return record.cause;
+}
+
+int sandbox_kill(struct sandboxes *all, const struct sandbox *sandbox, struct error *err)
+{
+    int r = supervisor_kill(all->instance, sandbox->id, err);
+
+    if (r == -ESRCH)
+        return fail_sandbox_gone(err, sandbox->id, sandbox_end_cause(all, slice_of(sandbox->id)));
+    if (r < 0)
+        return r;
+
+    /* It is dead either way, and the supervisor reports that until it is stored. */
+    if (sandbox_finish(all, sandbox->id, END_KILLED, clock_unix_ms(), err) < 0)
+        log_warning("%s", err->message);
+    return 0;
+}
+
+void sandbox_discard(struct sandboxes *all, const char *id)
+{
+    struct error err;
+
+    int r = supervisor_kill(all->instance, id, &err);
+    if (r < 0 && r != -ESRCH)
+        log_warning("sandbox %s is left to its timeout: %s", id, err.message);
+    if (sandbox_finish(all, id, END_KILLED, clock_unix_ms(), &err) < 0)
+        log_warning("%s", err.message);
+}
+
+int sandbox_set_timeout(struct sandboxes *all, const struct sandbox *sandbox, int64_t timeout_s,
+                        enum timeout_change change, struct error *err)
+{
+    struct live *live = live_of(sandbox);
+
+    pthread_mutex_lock(&live->lock);
+    int64_t now = clock_unix_ms(), deadline = now + 1000 * timeout_s;
+    if (change == TIMEOUT_EXTEND && deadline < live->deadline_unix_ms)
+        deadline = live->deadline_unix_ms;
+
+    int r = supervisor_set_timeout(all->instance, sandbox->id, deadline - now, err);
+    if (r >= 0) {
+        live->deadline_unix_ms = deadline;
+        r = record_set_deadline(all->store, sandbox->id, deadline, err);
+    }
+    pthread_mutex_unlock(&live->lock);
+
+    if (r == -ESRCH)
+        return fail_sandbox_gone(err, sandbox->id, sandbox_end_cause(all, slice_of(sandbox->id)));
+    return r < 0 ? r : 0;
+}

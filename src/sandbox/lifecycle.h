@@ -1,0 +1,39 @@
+/* Making sandboxes, keeping them alive and ending them. The supervisor enforces deadlines and
+ * knows what runs; the store knows whose each sandbox is, and why it ended. */
+#pragma once
+
+#include "sandbox/request.h"
+
+struct vault;
+struct network;
+
+struct sandboxes_setup {
+    const struct instance *instance;
+    struct store *store;
+    struct vault *vault;
+    const struct seed *seed;
+    int64_t retention_ms, retention_count; /* of the records of ended sandboxes */
+};
+
+/* Brings the store and the supervisor to agree, and starts the threads that keep them so. The
+ * result lasts as long as the process. */
+int sandboxes_start(const struct sandboxes_setup *setup, struct sandboxes **ret_all,
+                    struct error *err);
+struct network *sandboxes_network(struct sandboxes *all);
+
+/* A repeat of a request whose sandbox still runs gives that sandbox. */
+int sandbox_create(struct sandboxes *all, const struct sandbox_request *request,
+                   struct sandbox **ret_sandbox, struct error *err);
+
+enum timeout_change {
+    TIMEOUT_REPLACE,
+    TIMEOUT_EXTEND, /* never shortens */
+};
+
+/* Both give -ESRCH for a sandbox that has ended. */
+int sandbox_set_timeout(struct sandboxes *all, const struct sandbox *sandbox, int64_t timeout_s,
+                        enum timeout_change change, struct error *err);
+int sandbox_kill(struct sandboxes *all, const struct sandbox *sandbox, struct error *err);
+
+/* -ESRCH with a message that gives the cause, unless that is END_NONE. */
+int fail_sandbox_gone(struct error *err, const char *id, enum end_cause cause);

@@ -1,0 +1,169 @@
+#include "sandbox/record.h"
+
+#include <errno.h>
+
+#define COLUMNS                                                                              \
+    "id, team_id, template, cpu, memory_mb, disk_mb, started_ms, end_ms, cause, ready, metadata," \
+    " ingress, idempotency_key, request_digest"
+
+#define SELECT_MATCHING                                                                  \
+    "SELECT " COLUMNS " FROM sandboxes WHERE team_id = $1 AND ready = 1"                 \
+    " AND (cause = 0 AND $2 = 1 OR cause <> 0 AND $3 = 1) AND ($4 = '' OR template = $4)" \
+    " AND started_ms >= $5"
+
+void record_free(struct record *record)
+{
+    json_decref(take_ptr(&record->metadata));
+    json_decref(take_ptr(&record->ingress));
+}
+
+int record_insert(struct store *store, const struct record *record, struct error *err)
+{
+    const struct sandbox_size *size = &record->spec.size;
+    _auto_free_ char *metadata = json_to_text(record->metadata);
+    _auto_free_ char *ingress = json_to_text(record->ingress);
+
+    return store_run(store,
+                     "INSERT INTO sandboxes (" COLUMNS ")"
+                     " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0, 0, $9, $10, $11, $12)",
+                     STORE_ARGS(STORE_TEXT(record->id), STORE_TEXT(record->team_id),
+                                STORE_TEXT(record->spec.template_name), STORE_INT(size->cpu),
+                                STORE_INT(size->memory_mb), STORE_INT(size->disk_mb),
+                                STORE_INT(record->started_unix_ms), STORE_INT(record->end_unix_ms),
+                                STORE_TEXT(metadata), STORE_TEXT(ingress),
+                                STORE_TEXT(record->idempotency.key),
+                                STORE_TEXT(record->idempotency.digest)),
+                     err);
+}
+
+int record_set_ready(struct store *store, const char *id, struct error *err)
+{
+    return store_run(store, "UPDATE sandboxes SET ready = 1 WHERE id = $1",
+                     STORE_ARGS(STORE_TEXT(id)), err);
+}
+
+int record_set_deadline(struct store *store, const char *id, int64_t unix_ms, struct error *err)
+{
+    return store_run(store, "UPDATE sandboxes SET end_ms = $2 WHERE id = $1 AND cause = 0",
+                     STORE_ARGS(STORE_TEXT(id), STORE_INT(unix_ms)), err);
+}
+
+int record_set_end(struct store *store, const char *id, enum end_cause cause, int64_t unix_ms,
+                   struct error *err)
+{
+    return store_run(store,
+                     "UPDATE sandboxes SET cause = $2, end_ms = $3 WHERE id = $1 AND cause = 0",
+                     STORE_ARGS(STORE_TEXT(id), STORE_INT(cause), STORE_INT(unix_ms)), err);
+}
+
+int record_delete(struct store *store, const char *id, struct error *err)
+{
+    return store_run(store, "DELETE FROM sandboxes WHERE id = $1", STORE_ARGS(STORE_TEXT(id)), err);
+}
+
+static int query_record(struct store *store, const char *sql, const struct store_value *args,
+                        struct record *ret_record, struct error *err)
+{
+    _auto_rows_ struct store_rows rows = {0};
+
+    int r = store_query(store, sql, args, &rows, err);
+    if (r <= 0)
+        return r;
+
+    const struct store_value *row = store_row(&rows, 0);
+    struct record record = {
+        .spec.size = {(uint32_t)row[3].number, (uint32_t)row[4].number, (uint32_t)row[5].number},
+        .started_unix_ms = row[6].number,
+        .end_unix_ms = row[7].number,
+        .cause = (enum end_cause)row[8].number,
+        .ready = row[9].number != 0,
+    };
+    slice_copy(row[0].bytes, record.id, sizeof record.id);
+    slice_copy(row[1].bytes, record.team_id, sizeof record.team_id);
+    slice_copy(row[2].bytes, record.spec.template_name, sizeof record.spec.template_name);
+    slice_copy(row[12].bytes, record.idempotency.key, sizeof record.idempotency.key);
+    slice_copy(row[13].bytes, record.idempotency.digest, sizeof record.idempotency.digest);
+    if (json_parse_object(row[10].bytes, &record.metadata, err) < 0 ||
+        json_parse_object(row[11].bytes, &record.ingress, err) < 0) {
+        record_free(&record);
+        return fail(err, -EIO, "the record of sandbox %s is damaged", record.id);
+    }
+    *ret_record = record;
+    return 1;
+}
+
+int record_load(struct store *store, const char *id, struct record *ret_record, struct error *err)
+{
+    return query_record(store, "SELECT " COLUMNS " FROM sandboxes WHERE id = $1",
+                        STORE_ARGS(STORE_TEXT(id)), ret_record, err);
+}
+
+int record_next_running(struct store *store, const char *after, struct record *ret_record,
+                        struct error *err)
+{
+    return query_record(
+        store, "SELECT " COLUMNS " FROM sandboxes WHERE id > $1 AND cause = 0 ORDER BY id LIMIT 1",
+        STORE_ARGS(STORE_TEXT(after)), ret_record, err);
+}
+
+static bool has_pairs(const json_t *metadata, json_t *pairs)
+{
+    for (void *it = json_object_iter(pairs); it; it = json_object_iter_next(pairs, it))
+        if (!json_equal(json_object_iter_value(it),
+                        json_object_get(metadata, json_object_iter_key(it))))
+            return false;
+    return true;
+}
+
+/* A row per query: a long listing then never keeps a create waiting for the store. */
+int record_next(struct store *store, const struct record_filter *filter,
+                struct record_position *position, struct record *ret_record, struct error *err)
+{
+    const char *sql = filter->oldest_first
+                          ? SELECT_MATCHING " AND (started_ms, id) > ($6, $7)"
+                                            " ORDER BY started_ms, id LIMIT 1"
+                          : SELECT_MATCHING " AND (started_ms, id) < ($6, $7)"
+                                            " ORDER BY started_ms DESC, id DESC LIMIT 1";
+
+    if (!*position->id)
+        position->started_unix_ms = filter->oldest_first ? INT64_MIN : INT64_MAX;
+
+    for (;;) {
+        struct record record = {0};
+
+        int r = query_record(
+            store, sql,
+            STORE_ARGS(STORE_TEXT(filter->team_id), STORE_INT(filter->running),
+                       STORE_INT(filter->ended), STORE_TEXT(filter->template_name),
+                       STORE_INT(filter->started_from_unix_ms),
+                       STORE_INT(position->started_unix_ms), STORE_TEXT(position->id)),
+            &record, err);
+        if (r <= 0)
+            return r;
+
+        position->started_unix_ms = record.started_unix_ms;
+        slice_copy(slice_of(record.id), position->id, sizeof position->id);
+        if (has_pairs(record.metadata, filter->metadata)) {
+            *ret_record = record;
+            return 1;
+        }
+        record_free(&record);
+    }
+}
+
+int record_find_expired(struct store *store, int64_t unix_ms, int64_t keep,
+                        struct store_rows *ret_ids, struct error *err)
+{
+    _auto_rows_ struct store_rows surplus = {0};
+
+    int r = store_query(
+        store, "SELECT end_ms FROM sandboxes WHERE cause <> 0 ORDER BY end_ms DESC LIMIT 1 OFFSET $1",
+        STORE_ARGS(STORE_INT(keep)), &surplus, err);
+    if (r < 0)
+        return r;
+    if (r > 0 && store_row(&surplus, 0)->number > unix_ms)
+        unix_ms = store_row(&surplus, 0)->number;
+
+    return store_query(store, "SELECT id FROM sandboxes WHERE cause <> 0 AND end_ms <= $1 LIMIT 1000",
+                       STORE_ARGS(STORE_INT(unix_ms)), ret_ids, err);
+}

@@ -1,0 +1,32 @@
+/* A request for a sandbox: E2B's create body, checked against the team's limits. No I/O. */
+#pragma once
+
+#include "sandbox/record.h"
+
+#define METADATA_MAX (64 * KIB)
+#define ENV_VARS_MAX (512 * KIB)
+/* Linux runs no program with a longer "NAME=value". */
+#define ENV_VAR_MAX (128 * KIB - 1)
+
+struct sandbox_request {
+    const struct team *team;
+    const json_t *body;
+    struct slice idempotency_key;
+    struct sandbox_spec spec;
+    int64_t timeout_s;
+    const char *secret_names; /* NULL if there are none */
+    json_t *metadata, *env_vars, *ingress;
+};
+
+#define _auto_request_ _cleanup_(sandbox_request_free)
+
+/* The caller has set `team`, `body`, `idempotency_key` and the default `timeout_s`. */
+int sandbox_request_parse(struct sandbox_request *request, struct error *err);
+void sandbox_request_free(struct sandbox_request *request);
+
+/* As json_read_int(), for seconds within the team's limit. A default above it is lowered. */
+int sandbox_read_timeout(const json_t *body, const char *key, const struct team *team,
+                         int64_t *timeout_s, struct error *err);
+/* The name without its default tag. -ENOENT if no template can be called that. */
+int sandbox_template_name(const char *reference, char ret_name[static TEMPLATE_NAME_SIZE],
+                          struct error *err);
