@@ -40,8 +40,12 @@ void admin_print_json(const json_t *value)
 #define AT(field) offsetof(struct admin_settings, field)
 #define DATA_OPTION {OPTION_GROUP, AT(instance), .group = instance_options}
 #define JSON_OPTION {OPTION_FLAG, AT(json), "json", .help = "Print JSON"}
-#define TEAM_OPTION                                                                     \
-    {OPTION_TEXT, AT(team), "team", .placeholder = "NAME", .fallback = TEAM_DEFAULT_NAME, \
+#define TEAM_OPTION                 \
+    {OPTION_TEXT,                   \
+     AT(team),                      \
+     "team",                        \
+     .placeholder = "NAME",         \
+     .fallback = TEAM_DEFAULT_NAME, \
      .help = "The team that the key belongs to"}
 
 static const struct option_spec plain_options[] = {DATA_OPTION, {0}};
@@ -63,7 +67,8 @@ static const struct option_spec limit_options[] = {
     {OPTION_NUMBER, AT(limits.cpu), "cpu", .placeholder = "N", .min = 1, .max = SANDBOX_MAX_CPU,
      .help = "Most CPUs of one sandbox"},
     {OPTION_NUMBER, AT(limits.memory_mb), "memory-mb", .placeholder = "MB",
-     .min = SANDBOX_MIN_MEMORY_MB, .max = SANDBOX_MAX_MEMORY_MB, .help = "Most memory of one sandbox"},
+     .min = SANDBOX_MIN_MEMORY_MB, .max = SANDBOX_MAX_MEMORY_MB,
+     .help = "Most memory of one sandbox"},
     {OPTION_NUMBER, AT(limits.disk_mb), "disk-mb", .placeholder = "MB", .min = SANDBOX_MIN_DISK_MB,
      .max = SANDBOX_MAX_DISK_MB, .help = "Largest disk of one sandbox"},
     {OPTION_NUMBER, AT(limits.timeout_s), "timeout", .placeholder = "SECONDS", .min = 1,

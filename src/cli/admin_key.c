@@ -18,7 +18,8 @@ int admin_key_create(const void *settings, char **args, struct error *err)
         api_key_add(store, &team, key, admin->label ? admin->label : "", err) < 0)
         return err->code;
 
-    _auto_json_ json_t *made = json_pack("{s:s, s:s, s:s}", "id", id, "team", team.name, "key", key);
+    _auto_json_ json_t *made =
+        json_pack("{s:s, s:s, s:s}", "id", id, "team", team.name, "key", key);
     if (admin->json)
         admin_print_json(made);
     else

@@ -46,8 +46,8 @@ int admin_team_set(const void *settings, char **args, struct error *err)
     _auto_store_ struct store *store = NULL;
     struct team team = {0};
 
-    if (admin_open(&admin->instance, &store, err) < 0 || team_find(store, args[0], &team, err) < 0 ||
-        apply_options(admin, &team.limits, err) < 0)
+    if (admin_open(&admin->instance, &store, err) < 0 ||
+        team_find(store, args[0], &team, err) < 0 || apply_options(admin, &team.limits, err) < 0)
         return err->code;
     return team_set_limits(store, &team, err);
 }
