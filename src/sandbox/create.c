@@ -145,7 +145,7 @@ static int set_up(struct sandboxes *all, const struct launch *launch, struct liv
     const char *id = launch->record.id;
 
     if (record_insert(all->store, &launch->record, err) < 0 ||
-        (all->network && network_attach(all->network, launch->plan, id, err) < 0 || logs_open(all, live, err) < 0 ) ||
+        (all->network && network_attach(all->network, launch->plan, id, err) < 0) || logs_open(all, live, err) < 0 ||
         init_guest(all, launch, &live->sandbox, err) < 0 || record_set_ready(all->store, id, err) < 0)
         return fail(err, -EAGAIN, "the sandbox did not start: %s", err->message);
     return 0;
