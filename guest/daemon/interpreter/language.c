@@ -13,7 +13,6 @@
     "node", "--no-force-async-hooks-checks", "--disable-warning=ExperimentalWarning", \
         KERNELS "javascript/main.js"
 
-/* NOLINTBEGIN(bugprone-suspicious-missing-comma) */
 const struct language languages[] = {
     {"python", "py", ARGV("python3", KERNELS "python/main.py"), .forks_warm = true,
      .listed_from_start = true},
@@ -26,7 +25,6 @@ const struct language languages[] = {
           "--add-opens=java.base/java.util=ALL-UNNAMED", KERNELS "java/Kernel.java")},
     {},
 };
-/* NOLINTEND(bugprone-suspicious-missing-comma) */
 
 int language_find(const char *name, const struct language **ret_language, struct error *err)
 {

@@ -4,6 +4,7 @@
 
 __areia_env=()
 __areia_restore=()
+__areia_running=
 __areia_unwinding=
 
 # Abandons the cell with status $1: under extdebug, a DEBUG trap that returns 2 makes the running
@@ -83,7 +84,7 @@ while __areia_receive; do
         builtin trap '' INT
         [[ -z $__areia_unwinding ]] || builtin trap - DEBUG
         builtin shopt -u extdebug
-        builtin set +exv -o errtrace -o functrace
+        builtin set +euxv -o errtrace -o functrace
     } 2>/dev/null
     for __areia_command in "${__areia_restore[@]}"; do builtin eval "$__areia_command"; done
     __areia_env=() __areia_restore=() __areia_unwinding=

@@ -133,13 +133,26 @@ public final class Kernel {
             var message = shell.diagnostics(snippet).filter(Diag::isError)
                     .map(diagnostic -> diagnostic.getMessage(Locale.ROOT))
                     .collect(Collectors.joining("\n"));
-            throw new CellError("CompilationError", message, snippet.source().strip() + "\n" + message);
+            var traceback = snippet.source().strip() + "\n" + message;
+            throw new CellError("CompilationError", message, traceback);
         }
         boolean shown = switch (snippet.subKind()) {
             case TEMP_VAR_EXPRESSION_SUBKIND, VAR_VALUE_SUBKIND, OTHER_EXPRESSION_SUBKIND -> true;
             default -> false;
         };
-        return shown && event.value() != null ? event.value().replaceAll("(?s)^\"(.*)\"$", "$1") : null;
+        return shown && event.value() != null ? unquote(event.value()) : null;
+    }
+
+    /** JShell shows a string as a literal. */
+    private static String unquote(String value) {
+        if (value.length() < 2 || !value.startsWith("\"") || !value.endsWith("\"")) {
+            return value;
+        }
+        try {
+            return value.substring(1, value.length() - 1).translateEscapes();
+        } catch (IllegalArgumentException notALiteral) {
+            return value;
+        }
     }
 
     private static CellError describe(JShellException exception) {
@@ -160,8 +173,8 @@ public final class Kernel {
         var view = System.getenv();
         var variables = (Map<String, String>) field(view.getClass(), "m").get(view);
         var before = new HashMap<String, String>();
-        env.forEach((name, value) ->
-                before.put(name, value == null ? variables.remove(name) : variables.put(name, value)));
+        env.forEach((name, value) -> before.put(
+                name, value == null ? variables.remove(name) : variables.put(name, value)));
         return before;
     }
 

@@ -14,6 +14,7 @@ const { evaluate } = require("./evaluate.js");
 const { stripTypes, toScript } = require("./rewrite.js");
 
 const GUEST = 3;
+const OUR_FRAME = /^ +at .*(\/kernels\/javascript\/|\/acorn\/|node:inspector)/;
 const typescript = process.argv[2] === "typescript";
 
 /** @typedef {{ code: string, count: number, env: Record<string, string> }} Cell */
@@ -56,7 +57,7 @@ function errorEvent(thrown) {
     return { type: "error", name: "Error", value, traceback: `Uncaught ${value}` };
   }
   const lines = String(thrown.stack).split("\n");
-  const ours = lines.findIndex((line) => line.includes(__dirname) || line.includes("node:inspector"));
+  const ours = lines.findIndex((line) => OUR_FRAME.test(line));
   const traceback = (ours < 0 ? lines : lines.slice(0, ours)).join("\n");
   return { type: "error", name: String(thrown.name), value: String(thrown.message), traceback };
 }

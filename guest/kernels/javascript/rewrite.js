@@ -117,13 +117,15 @@ function toScript(cell) {
 /** Compiles TypeScript without checking its types. @param {string} code */
 function stripTypes(code) {
   const ts = require("typescript");
+  // An import that this cell does not use is for the next one.
+  const keepImports = parseInt(ts.version) < 5 ? "preserveValueImports" : "verbatimModuleSyntax";
   const { outputText, diagnostics = [] } = ts.transpileModule(code, {
     reportDiagnostics: true,
     compilerOptions: {
       target: ts.ScriptTarget.ES2022,
       module: ts.ModuleKind.ESNext,
       experimentalDecorators: true,
-      verbatimModuleSyntax: true, // an import that this cell does not use is for the next one
+      [keepImports]: true,
     },
   });
   if (diagnostics.length === 0) return outputText;
