@@ -91,7 +91,8 @@ def test_a_cell_abandoned_in_the_queue_never_runs(server, interpreter):
 
 
 @pytest.mark.parametrize(
-    ("method", "reason"), [("restart_code_context", "restarted"), ("remove_code_context", "removed")]
+    ("method", "reason"),
+    [("restart_code_context", "restarted"), ("remove_code_context", "removed")],
 )
 def test_ending_a_context_ends_its_cell_and_its_children(interpreter, pool, method, reason):
     context = interpreter.create_code_context()

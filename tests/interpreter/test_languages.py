@@ -53,7 +53,11 @@ def printed(execution):
         ("js", "void process.stdout.write(`${process.env.SHARED}|${process.env.OWN ?? ''}`)"),
         ("bash", 'printf "%s|%s" "$SHARED" "$OWN"'),
         ("r", 'cat(Sys.getenv(c("SHARED", "OWN")), sep = "|")'),
-        ("java", 'System.out.print(System.getenv("SHARED") + "|" + System.getenv().getOrDefault("OWN", ""))'),
+        (
+            "java",
+            "var env = System.getenv();"
+            'System.out.print(env.get("SHARED") + "|" + env.getOrDefault("OWN", ""))',
+        ),
     ],
 )
 def test_variables_last_for_one_cell(request, language, code):
@@ -94,11 +98,17 @@ def test_interruption_keeps_the_state(request, language, endless):
         (["const a = 1", "let a = 2", "const a = 3; a"], "3"),
         (["let b = 1", "let b", "typeof b"], "undefined"),
         (["class C {}", "class C { n = 2 }\nnew C().n"], "2"),
-        (["function g() { return 1 }; const h = () => g()", "function g() { return 2 }", "h()"], "2"),
+        (
+            ["function g() { return 1 }; const h = () => g()", "function g() { return 2 }", "h()"],
+            "2",
+        ),
         (["const { n } = await Promise.resolve({ n: 4 })", "n"], "4"),
         (["(async () => 5)()"], "5"),
         (["const crypto = require('crypto')", "typeof crypto.createHash"], "function"),
-        (["import p, { sep as s } from 'path'\nimport * as os from 'os'", "p.sep + s + os.EOL"], "//\n"),
+        (
+            ["import p, { sep as s } from 'path'\nimport * as os from 'os'", "p.sep + s + os.EOL"],
+            "//\n",
+        ),
         (["(await import('node:path')).sep"], "/"),
         (["export const e = 6", "e"], "6"),
         (["2n ** 64n"], "18446744073709551616n"),
@@ -157,7 +167,7 @@ def test_typescript(ts):
 
 
 def test_bash_keeps_variables_functions_and_its_directory(bash):
-    bash("declare -A map=([k]=v); greet() { echo \"hi $1\"; }; alias g=greet; cd /tmp")
+    bash('declare -A map=([k]=v); greet() { echo "hi $1"; }; alias g=greet; cd /tmp')
     assert printed(bash("g ${map[k]}\ncat <<END\n$PWD\nEND")) == "hi v\n/tmp\n"
 
 

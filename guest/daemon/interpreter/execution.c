@@ -158,7 +158,12 @@ static int interrupt_if_abandoned(struct execution *execution, struct error *err
 /* Waits for one round of events and acts on them. */
 static int advance(struct execution *execution, struct error *err)
 {
-    enum { CLIENT = CHANNEL_COUNT, WAKE, EXIT, COUNT };
+    enum {
+        CLIENT = CHANNEL_COUNT,
+        WAKE,
+        EXIT,
+        COUNT
+    };
     struct kernel *kernel = execution->kernel;
     struct reply *reply = execution->reply;
     struct pollfd fds[COUNT] = {
@@ -231,8 +236,9 @@ static void report_earlier_end(struct context *context, struct reply *reply)
 {
     if (context->unreported.code == 0)
         return;
-    _auto_free_ char *text = xasprintf("%s. The context has started afresh, without its variables.\n",
-                                       context->unreported.message);
+    _auto_free_ char *text =
+        xasprintf("%s. The context has started afresh, without its variables.\n",
+                  context->unreported.message);
     reply_text(reply, CHANNEL_STDERR, slice_of(text));
     context->unreported.code = 0;
 }

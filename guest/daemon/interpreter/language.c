@@ -5,24 +5,24 @@
 #include "base/slice.h"
 #include "supervisor/guest_contract.h"
 
-#define KERNELS GUEST_TOOLS "/kernels/"
+#define KERNEL(path) (GUEST_TOOLS "/kernels/" path)
 #define ARGV(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* Stopping a callback in mid-run leaves Node's stack of asynchronous contexts unbalanced. */
-#define NODE \
+#define NODE                                                                          \
     "node", "--no-force-async-hooks-checks", "--disable-warning=ExperimentalWarning", \
-        KERNELS "javascript/main.js"
+        KERNEL("javascript/main.js")
 
 const struct language languages[] = {
-    {"python", "py", ARGV("python3", KERNELS "python/main.py"), .forks_warm = true,
+    {"python", "py", ARGV("python3", KERNEL("python/main.py")), .forks_warm = true,
      .listed_from_start = true},
     {"javascript", "js", ARGV(NODE), .listed_from_start = true, .interrupt_by_line = true},
     {"typescript", "ts", ARGV(NODE, "typescript"), .interrupt_by_line = true},
-    {"bash", "sh", ARGV("bash", KERNELS "bash/main.sh")},
-    {"r", NULL, ARGV("Rscript", KERNELS "r/main.R")},
+    {"bash", "sh", ARGV("bash", KERNEL("bash/main.sh"))},
+    {"r", NULL, ARGV("Rscript", KERNEL("r/main.R"))},
     {"java", NULL,
      ARGV("java", "-XX:+UseSerialGC", "--add-opens=java.base/java.io=ALL-UNNAMED",
-          "--add-opens=java.base/java.util=ALL-UNNAMED", KERNELS "java/Kernel.java")},
+          "--add-opens=java.base/java.util=ALL-UNNAMED", KERNEL("java/Kernel.java"))},
     {},
 };
 

@@ -7,9 +7,9 @@
 
 struct reply {
     struct http_exchange *exchange;
-    bool lost;                            /* the client is gone, so nothing more is sent */
-    int64_t due;                          /* when reply_tick() has something to send */
-    struct buffer lines;                  /* not yet sent */
+    bool lost;                              /* the client is gone, so nothing more is sent */
+    int64_t due;                            /* when reply_tick() has something to send */
+    struct buffer lines;                    /* not yet sent */
     struct buffer text[CHANNEL_STDERR + 1]; /* not yet made into lines */
 };
 

@@ -60,7 +60,9 @@ function makeAssignable(name) {
 function evaluate({ source, declared }, name) {
   declared.forEach(makeAssignable);
   const expression = `${source}\n//# sourceURL=${name}`;
-  const request = { expression, replMode: true, awaitPromise: true, objectGroup: "cell" };
+  const options = { expression, replMode: true, awaitPromise: true, objectGroup: "cell" };
+  /** @type {inspector.Runtime.EvaluateParameterType} */
+  const request = options; // Node's type lacks replMode
   return new Promise((resolve, reject) => {
     session.post("Runtime.evaluate", request, (error, reply) => {
       if (error) reject(error);

@@ -96,7 +96,8 @@ function toScript(cell) {
   const edits = program.body.flatMap(editsFor);
   /** @type {string[]} */
   const declared = [];
-  walk.full(program, (node) => {
+  walk.full(program, (visited) => {
+    const node = /** @type {acorn.AnyNode} */ (visited);
     if (node.type === "ImportExpression") {
       edits.push(edit(node.start, node.start + "import".length, IMPORT));
     } else if (node.type === "VariableDeclarator" && node.id.type === "Identifier") {
