@@ -6,7 +6,6 @@
 #include "api/route.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/network.h"
-#pragma weak network_describe
 
 #define V1_TIMEOUT_S 15
 #define V2_TIMEOUT_S 300
@@ -89,7 +88,7 @@ static int show_record(struct api_call *call, struct error *err)
     json_object_set(call->reply, "network", record.ingress);
     json_object_set_new(call->reply, "lifecycle",
                         json_pack("{s:s, s:b}", "onTimeout", "kill", "autoResume", false));
-    return call->network && record.cause == END_NONE ? network_describe(call->network, record.id, call->reply, err)
+    return record.cause == END_NONE ? network_describe(call->network, record.id, call->reply, err)
                                     : 0;
 }
 

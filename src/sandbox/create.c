@@ -13,12 +13,6 @@
 #include "sandbox/logs.h"
 #include "sandbox/network.h"
 #include "supervisor/client.h"
-#pragma weak network_start
-#pragma weak network_plan
-#pragma weak network_plan_free
-#pragma weak network_plan_ca_bundle
-#pragma weak network_attach
-#pragma weak network_detach
 #include "vault/inject.h"
 
 #define GUEST_START_MS 30000
@@ -36,7 +30,7 @@ struct launch {
 static void launch_free(struct launch *launch)
 {
     json_decref(launch->description);
-    if (launch->plan) network_plan_free(&launch->plan);
+    network_plan_free(&launch->plan);
 }
 
 static int read_description(const struct instance *instance, const char *template,
@@ -68,7 +62,7 @@ static int plan_launch(struct sandboxes *all, struct launch *launch, struct erro
         r = secrets_inject(all->vault, request->team->id, request->secret_names, request->env_vars,
                            brokered, err);
     if (r >= 0)
-        r = !all->network ? 0 : network_plan(all->network, request->team, request->body, launch->description, brokered,
+        r = network_plan(all->network, request->team, request->body, launch->description, brokered,
                          &launch->plan, err);
     return r;
 }
@@ -101,7 +95,7 @@ static char *init_message(const struct launch *launch)
         "workdir", json_field(launch->description, "workdir"), //
         "cpuCount", (int)spec->size.cpu,                       //
         "memoryMB", (int)spec->size.memory_mb,                 //
-        "caBundle", !launch->plan ? NULL : network_plan_ca_bundle(launch->plan));
+        "caBundle", network_plan_ca_bundle(launch->plan));
 
     return json_to_text(message);
 }
@@ -145,7 +139,7 @@ static int set_up(struct sandboxes *all, const struct launch *launch, struct liv
     const char *id = launch->record.id;
 
     if (record_insert(all->store, &launch->record, err) < 0 ||
-        (all->network && network_attach(all->network, launch->plan, id, err) < 0) || logs_open(all, live, err) < 0 ||
+        network_attach(all->network, launch->plan, id, err) < 0 || logs_open(all, live, err) < 0 ||
         init_guest(all, launch, &live->sandbox, err) < 0 || record_set_ready(all->store, id, err) < 0)
         return fail(err, -EAGAIN, "the sandbox did not start: %s", err->message);
     return 0;

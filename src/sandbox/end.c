@@ -8,12 +8,6 @@
 #include "sandbox/logs.h"
 #include "sandbox/network.h"
 #include "supervisor/client.h"
-#pragma weak network_start
-#pragma weak network_plan
-#pragma weak network_plan_free
-#pragma weak network_plan_ca_bundle
-#pragma weak network_attach
-#pragma weak network_detach
 
 static const struct {
     const char *name, *text;
@@ -57,7 +51,7 @@ int sandbox_finish(struct sandboxes *all, const char *id, enum end_cause cause, 
     int r = record_set_end(all->store, id, cause, unix_ms, err);
     if (live)
         registry_remove(all, live);
-    if (all->network) network_detach(all->network, id);
+    network_detach(all->network, id);
     return r < 0 ? fail_context(err, "store the end of %s", id) : 0;
 }
 

@@ -15,12 +15,6 @@
 #include "sandbox/metrics.h"
 #include "sandbox/network.h"
 #include "supervisor/client.h"
-#pragma weak network_start
-#pragma weak network_plan
-#pragma weak network_plan_free
-#pragma weak network_plan_ca_bundle
-#pragma weak network_attach
-#pragma weak network_detach
 
 #define AWAIT_END_MS 30000
 #define RETRY_MS 1000
@@ -195,7 +189,7 @@ int sandboxes_start(const struct sandboxes_setup *setup, struct sandboxes **ret_
         return fail_errno(err, "create an epoll descriptor");
 
     if (journal_open(all->instance, &all->journal_fd, err) < 0 ||
-        (network_start && network_start(all->instance, all->store, all->vault, all, &all->network, err) < 0 ) ||
+        network_start(all->instance, all->store, all->vault, all, &all->network, err) < 0 ||
         adopt_all(all, err) < 0 || discard_strays(all, err) < 0)
         return err->code;
     return start_threads(all, err);
