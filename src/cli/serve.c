@@ -17,10 +17,6 @@
 #include "supervisor/client.h"
 #include "supervisor/supervisor.h"
 
-#include <unistd.h>
-#pragma weak egress_run
-#pragma weak egress_check_settings
-#pragma weak egress_options
 #define ADDRESS_SIZE (NI_MAXHOST + NI_MAXSERV + 3)
 
 struct serve_settings {
@@ -116,7 +112,7 @@ static int run_serve(const void *context, char **args, struct error *err)
     log_set_name("supervisor");
     if (!settings->supervisor.tls_cert != !settings->supervisor.tls_key)
         return fail(err, -EINVAL, "--tls-cert and --tls-key go together");
-    if ((egress_check_settings && egress_check_settings(&settings->egress, err) < 0) ||
+    if (egress_check_settings(&settings->egress, err) < 0 ||
         instance_open(&settings->instance, true, &instance, err) < 0 ||
         take_cgroup_scope(err) < 0 || supervisor_lock(&instance, &lock, err) < 0 ||
         listen_on(settings->listen, &listener, address, err) < 0 ||
@@ -150,7 +146,7 @@ static int run_egress(const void *context, char **args, struct error *err)
     log_set_name("egress");
     if (instance_open(&settings->instance, false, &instance, err) < 0)
         return err->code;
-    return egress_run ? egress_run(&instance, &settings->egress, err) : pause();
+    return egress_run(&instance, &settings->egress, err);
 }
 
 static int run_stop(const void *settings, char **args, struct error *err)

@@ -29,7 +29,9 @@ def processes(server: Server, sandbox_id: str = "") -> list[int]:
     """The pids in one of the server's sandboxes, or in all of them."""
     place = f"/areia-{instance_name(server)}/{sandbox_id}"
     cgroups = read_all("/proc", "cgroup")
-    return [int(path.name) for path, text in cgroups.items() if place in text and path.name.isdigit()]
+    return [
+        int(path.name) for path, text in cgroups.items() if place in text and path.name.isdigit()
+    ]
 
 
 def status_field(pid: int, name: str) -> list[str]:
@@ -38,7 +40,9 @@ def status_field(pid: int, name: str) -> list[str]:
 
 
 def guest_pid(server: Server, sandbox_id: str) -> int:
-    return next(pid for pid in processes(server, sandbox_id) if status_field(pid, "NSpid")[-1] == "1")
+    return next(
+        pid for pid in processes(server, sandbox_id) if status_field(pid, "NSpid")[-1] == "1"
+    )
 
 
 def host_uid(pid: int) -> int:

@@ -158,7 +158,9 @@ def test_dangerous_system_calls_are_refused(interpreter, run_as_root, call):
 
 def test_every_process_is_filtered_and_lacks_the_strong_capabilities(interpreter, run_as_root):
     net_admin, sys_module, sys_rawio, sys_ptrace, sys_admin, mknod = 12, 16, 17, 19, 21, 27
-    strong = sum(1 << bit for bit in (net_admin, sys_module, sys_rawio, sys_ptrace, sys_admin, mknod))
+    strong = sum(
+        1 << bit for bit in (net_admin, sys_module, sys_rawio, sys_ptrace, sys_admin, mknod)
+    )
     probe = "grep -hE '^(CapBnd|Seccomp):' /proc/[0-9]*/status | sort -u"
     assert int(on_host("grep CapBnd /proc/self/status").split()[1], 16) & strong
     _, capabilities, _, mode = run_as_root(interpreter, probe).split()
@@ -222,7 +224,9 @@ def test_contents_and_names_reach_the_disk_encrypted(server, sandbox, canary):
     image = server.data / "disks" / f"{sandbox.sandbox_id}.img"
     stored = b"".join(stored_bytes(image))
     assert len(stored) > 1000000
-    found = [part for part in ("content", "name", "attribute") if f"{canary}-{part}".encode() in stored]
+    found = [
+        part for part in ("content", "name", "attribute") if f"{canary}-{part}".encode() in stored
+    ]
     assert found == ["attribute"]
     sandbox.kill()
     wait_until(lambda: not image.exists(), "the image to be deleted")

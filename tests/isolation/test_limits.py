@@ -35,7 +35,9 @@ def bystander(make_sandbox):
 
 
 def workload_limit(server, sandbox, *files):
-    folders = [Path(each) for each in cgroups(server) if each.endswith(f"{sandbox.sandbox_id}/work")]
+    folders = [
+        Path(each) for each in cgroups(server) if each.endswith(f"{sandbox.sandbox_id}/work")
+    ]
     paths = [folder / file for folder in folders for file in files]
     return int(next(path for path in paths if path.exists()).read_text())
 
@@ -93,11 +95,16 @@ def test_a_full_disk(server, make_sandbox, bystander):
     with pytest.raises(CommandExitException, match="No space left"):
         small.commands.run("head -c 30M /dev/zero >more", user="root")
     assert (server.data / "disks" / f"{small.sandbox_id}.img").stat().st_size == 24 << 20
-    assert small.commands.run("rm ~/more; echo free >~/file; cat ~/file", user="root").stdout == "free\n"
+    assert (
+        small.commands.run("rm ~/more; echo free >~/file; cat ~/file", user="root").stdout
+        == "free\n"
+    )
 
 
 def test_terminals_are_capped(interpreter, bystander):
-    result = interpreter.run_code("import os; ptys = []\nfor _ in range(200): ptys += [os.openpty()]")
+    result = interpreter.run_code(
+        "import os; ptys = []\nfor _ in range(200): ptys += [os.openpty()]"
+    )
     assert result.error.name == "OSError"
     assert interpreter.run_code("len(ptys)").text == "128"
 

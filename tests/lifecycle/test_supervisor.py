@@ -31,7 +31,9 @@ def holdings(server):
 
 def wait_until_nothing_is_held(server, but=()):
     def held():
-        return {kind: items for kind, items in holdings(server).items() if items and kind not in but}
+        return {
+            kind: items for kind, items in holdings(server).items() if items and kind not in but
+        }
 
     try:
         wait_until(lambda: not held())
@@ -44,7 +46,9 @@ def end_of(server, sandbox):
 
     def message():
         reply = server.request("GET", "/health", headers=headers)
-        return reply.status_code == 502 and reply.json()["message"].removeprefix("The sandbox was not found")
+        return reply.status_code == 502 and reply.json()["message"].removeprefix(
+            "The sandbox was not found"
+        )
 
     return wait_until(message, "the end of the sandbox")
 
@@ -77,7 +81,9 @@ def test_nothing_is_left_after_200_lifecycles(make_server):
     wait_until(lambda: not keys_seen <= host.disk_keys(), "the disk's key to go")
     idle_connections = 24  # the SDK keeps some open, per thread
     for pid, before in zip(pids, descriptors_before, strict=True):
-        wait_until(lambda p=pid, b=before: host.descriptors(p) <= b + idle_connections, "descriptors")
+        wait_until(
+            lambda p=pid, b=before: host.descriptors(p) <= b + idle_connections, "descriptors"
+        )
 
 
 @pytest.mark.parametrize("signal_number", [signal.SIGTERM, signal.SIGKILL], ids=["TERM", "KILL"])
