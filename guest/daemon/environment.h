@@ -18,6 +18,8 @@ void environment_merge(struct environment *environment, const struct environment
 /* Takes an object of strings; NULL and null add nothing. -EINVAL names the bad variable. */
 int environment_merge_json(struct environment *environment, json_t *object, struct error *err);
 
+/* NULL if it is not set. */
+const char *environment_get(const struct environment *environment, const char *name);
 /* A new object. */
 json_t *environment_to_json(const struct environment *environment);
 void environment_free(struct environment *environment);

@@ -9,7 +9,7 @@ struct sandbox {
     char *workdir; /* NULL for the user's home */
     int cpu_count;
     int memory_mb;
-    /* Later wins: thread counts, CA paths, the template's, envVars, E2B_*. */
+    /* Later wins: thread counts, the template's, CA paths, envVars, E2B_*. */
     struct environment variables;
 };
 
@@ -21,3 +21,6 @@ const struct sandbox *sandbox_get(void);
 /* Adds what a program of this user starts with: PATH, HOME, USER and LOGNAME, and then, once
  * /init has come, the sandbox's variables. */
 void sandbox_environment(const struct account *account, struct environment *environment);
+
+/* The empty name is the default user. -EKEYREJECTED for an unknown one. */
+int sandbox_account(const char *name, struct account *ret_account, struct error *err);

@@ -1,0 +1,6 @@
+/* The calls of process.Process. */
+#pragma once
+
+#include "daemon/rpc.h"
+
+extern const struct rpc process_rpcs[];

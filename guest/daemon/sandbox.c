@@ -1,0 +1,105 @@
+#include "daemon/sandbox.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+#include "base/json.h"
+#include "base/thread.h"
+#include "daemon/trust.h"
+
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+struct init_request {
+    const char *sandbox_id, *template_id, *user, *workdir;
+    int64_t cpu_count, memory_mb;
+    struct slice ca_bundle;
+    json_t *template_variables, *variables;
+};
+
+static _Atomic(const struct sandbox *) current;
+
+static int parse_request(json_t *json, struct init_request *request, struct error *err)
+{
+    if (json_read_text(json, "sandboxId", &request->sandbox_id, err) < 0 ||
+        json_read_text(json, "templateId", &request->template_id, err) < 0 ||
+        json_read_text(json, "user", &request->user, err) < 0 ||
+        json_read_text(json, "workdir", &request->workdir, err) < 0 ||
+        json_read_int(json, "cpuCount", 1, INT_MAX, &request->cpu_count, err) < 0 ||
+        json_read_int(json, "memoryMB", 0, INT_MAX, &request->memory_mb, err) < 0 ||
+        json_read_slice(json, "caBundle", &request->ca_bundle, err) < 0 ||
+        json_read_object(json, "templateEnv", &request->template_variables, err) < 0 ||
+        json_read_object(json, "envVars", &request->variables, err) < 0)
+        return err->code;
+    return 0;
+}
+
+static int gather_variables(const struct init_request *request, struct environment *variables,
+                            struct error *err)
+{
+    /* These libraries would otherwise start a thread for each of the host's cores. */
+    char cpus[sizeof "2147483647"];
+    (void)snprintf(cpus, sizeof cpus, "%d", (int)request->cpu_count);
+    environment_set(variables, "OMP_NUM_THREADS", cpus);
+    environment_set(variables, "OPENBLAS_NUM_THREADS", cpus);
+    environment_set(variables, "PYTHON_CPU_COUNT", cpus);
+
+    if (environment_merge_json(variables, request->template_variables, err) < 0)
+        return fail_context(err, "templateEnv");
+    if (request->ca_bundle.len > 0 && trust_authorities(request->ca_bundle, variables, err) < 0)
+        return fail_context(err, "caBundle");
+    if (environment_merge_json(variables, request->variables, err) < 0)
+        return fail_context(err, "envVars");
+
+    environment_set(variables, "E2B_SANDBOX", "true");
+    environment_set(variables, "E2B_SANDBOX_ID", request->sandbox_id);
+    environment_set(variables, "E2B_TEMPLATE_ID", request->template_id);
+    return 0;
+}
+
+int sandbox_init(json_t *request, struct error *err)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct sandbox sandbox;
+    struct init_request parsed = {"", "", "", "", .cpu_count = 1};
+
+    WITH_LOCK(&lock);
+    if (current)
+        return fail(err, -EEXIST, "the sandbox is already initialized");
+    if (parse_request(request, &parsed, err) < 0 ||
+        gather_variables(&parsed, &sandbox.variables, err) < 0) {
+        environment_free(&sandbox.variables);
+        return err->code;
+    }
+
+    sandbox.user = xstrdup(*parsed.user ? parsed.user : "root");
+    sandbox.workdir = *parsed.workdir ? xstrdup(parsed.workdir) : NULL;
+    sandbox.cpu_count = (int)parsed.cpu_count;
+    sandbox.memory_mb = (int)parsed.memory_mb;
+    current = &sandbox;
+    return 0;
+}
+
+const struct sandbox *sandbox_get(void)
+{
+    return current;
+}
+
+void sandbox_environment(const struct account *account, struct environment *environment)
+{
+    const struct sandbox *sandbox = sandbox_get();
+
+    environment_set(environment, "PATH", DEFAULT_PATH);
+    environment_set(environment, "HOME", account->home);
+    environment_set(environment, "USER", account->name);
+    environment_set(environment, "LOGNAME", account->name);
+    if (sandbox)
+        environment_merge(environment, &sandbox->variables);
+}
+
+int sandbox_account(const char *name, struct account *ret_account, struct error *err)
+{
+    if (account_find(*name ? name : sandbox_get()->user, ret_account, err) < 0)
+        return err->code = -EKEYREJECTED;
+    return 0;
+}
