@@ -245,8 +245,3 @@ int gateway_run(const struct instance *instance, const struct gateway_settings *
     r = http_serve(GATEWAY_LISTENER_FD, gateway.stop_fd, STOP_GRACE_MS, &service, err);
     return r == -EBUSY ? 0 : r; /* what is still running was never acknowledged */
 }
-#pragma weak api_options
-#pragma weak api_start
-#pragma weak api_sandboxes
-#pragma weak api_serve
-#pragma weak api_reply_free

@@ -265,8 +265,3 @@ void proxy_serve(const struct proxy *proxy, struct http_exchange *exchange,
     else
         forward(&visit);
 }
-#pragma weak sandbox_find
-#pragma weak sandbox_release
-#pragma weak sandbox_end_cause
-#pragma weak end_cause_name
-#pragma weak end_cause_text

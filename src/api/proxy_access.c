@@ -180,4 +180,3 @@ int proxy_check_access(const struct http_head *head, const struct sandbox *sandb
                     TRAFFIC_TOKEN_HEADER, token.ptr ? "wrong" : "missing");
     return proxy_is_guest_port(port) ? check_guest_access(head, sandbox, port, err) : 0;
 }
-#pragma weak sandbox_search

@@ -86,4 +86,3 @@ int proxy_connect(const struct proxy *proxy, const struct sandbox *sandbox, uint
     *ret_stream = take_stream(&stream);
     return 0;
 }
-#pragma weak sandbox_connect_guest

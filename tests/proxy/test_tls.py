@@ -1,0 +1,104 @@
+"""The operator's certificate and domain."""
+
+import os
+import signal
+import socket
+import ssl
+import subprocess
+import sys
+from contextlib import closing
+
+import httpx
+import pytest
+from visiting import dial, make_certificate, response_on
+
+from harness import Server, wait_until
+
+DOMAIN = "areia.test"
+
+# Its own /etc/hosts stands in for wildcard DNS.
+CLIENT = f"""
+import os, httpx
+from e2b_code_interpreter import Sandbox
+from visiting import start_app
+
+def resolve(*labels):
+    with open("/etc/hosts", "a") as hosts:
+        hosts.writelines(f"127.0.0.1 {{label}}.{DOMAIN}\\n" for label in labels)
+
+resolve("api")
+with Sandbox.create() as sandbox:
+    resolve(*(f"{{port}}-{{sandbox.sandbox_id}}" for port in (49983, 49999, 8000)))
+    data = os.urandom(8 << 20)
+    sandbox.files.write("data", data)
+    assert httpx.get(sandbox.download_url("data")).content == data
+    start_app(sandbox)
+    print(httpx.get(f"https://{{sandbox.get_host(8000)}}").json()["headers"]["x-forwarded-proto"])
+    print(sandbox.run_code("6 * 7").text)
+"""
+
+
+@pytest.fixture
+def cert(tmp_path):
+    make_certificate(tmp_path / "cert.pem", tmp_path / "key.pem", DOMAIN)
+    return tmp_path / "cert.pem"
+
+
+@pytest.fixture
+def secure(cert):
+    with closing(Server("--tls-cert", cert, "--tls-key", cert.with_name("key.pem"))) as server:
+        server.flags += ("--domain", f"{DOMAIN}:{server.port}")
+        server.start()
+        yield server
+
+
+def handshake(server, trusted):
+    context = ssl.create_default_context(cadata=trusted)
+    context.set_alpn_protocols(["h2", "http/1.1"])
+    return context.wrap_socket(dial(server), server_hostname=f"api.{DOMAIN}")
+
+
+def health_over(client: socket.socket):
+    client.sendall(b"GET /health HTTP/1.1\r\nHost: h\r\n\r\n")
+    return response_on(client).status
+
+
+def test_a_domain_and_a_key_are_enough(secure, cert, tmp_path):
+    hosts = tmp_path / "hosts"
+    hosts.touch()
+    environ = {
+        "PATH": os.environ["PATH"],
+        "PYTHONPATH": os.path.dirname(__file__),
+        "SSL_CERT_FILE": str(cert),
+        "E2B_DOMAIN": secure.env["E2B_DOMAIN"],
+        "E2B_API_KEY": secure.api_key,
+    }
+    assert environ["E2B_DOMAIN"] == f"{DOMAIN}:{secure.port}"
+    mounted = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/hosts && exec "$@"', hosts]
+    output = subprocess.check_output([*mounted, sys.executable, "-c", CLIENT], env=environ)
+    assert output.split() == [b"https", b"42"]
+
+
+def test_sighup_replaces_the_certificate_unless_the_new_one_is_unusable(secure, cert):
+    key, first = cert.with_name("key.pem"), cert.read_text()
+    with handshake(secure, first) as early:
+        assert early.selected_alpn_protocol() == "http/1.1"
+        make_certificate(cert, key, DOMAIN)
+        second = cert.read_text()
+        secure.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: "reloaded the certificate" in secure.log.read_text())
+        assert health_over(early) == 200
+    with pytest.raises(ssl.SSLCertVerificationError):
+        handshake(secure, first)
+
+    cert.write_text(first)
+    secure.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: "--tls-key does not belong to --tls-cert" in secure.log.read_text())
+    with handshake(secure, second) as late:
+        assert health_over(late) == 200
+
+
+def test_plain_http_is_told_to_use_https(secure):
+    reply = httpx.get(f"http://127.0.0.1:{secure.port}/health", trust_env=False)
+    assert reply.status_code == 400
+    assert "HTTPS" in reply.json()["message"]
