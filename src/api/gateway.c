@@ -27,8 +27,7 @@
 #define SMALL_BODY_MAX (64 * KIB)
 
 const struct option_spec gateway_options[] = {
-    {OPTION_TEXT, offsetof(struct gateway_settings, domain), "domain",
-     .placeholder = "NAME[:PORT]",
+    {OPTION_TEXT, offsetof(struct gateway_settings, domain), "domain", .placeholder = "NAME[:PORT]",
      .help = "clients reach a sandbox at PORT-ID.NAME (default: localhost, with our port)"},
     {OPTION_NUMBER, offsetof(struct gateway_settings, max_connections), "max-connections",
      .placeholder = "N", .fallback = "4096", .help = "most clients connected at one time", .min = 8,

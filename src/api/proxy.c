@@ -30,10 +30,9 @@ static void visit_free(struct visit *visit)
 static void respond_about(const struct visit *visit, int status, const char *message,
                           json_t *details)
 {
-    _auto_json_ json_t *body =
-        json_pack("{s:s, s:s, s:i}", "sandboxId",
-                  visit->sandbox ? visit->sandbox->id : visit->route->id, "message", message,
-                  "code", status);
+    _auto_json_ json_t *body = json_pack("{s:s, s:s, s:i}", "sandboxId",
+                                         visit->sandbox ? visit->sandbox->id : visit->route->id,
+                                         "message", message, "code", status);
 
     json_object_update_new(body, details);
     _auto_free_ char *text = json_dumps(body, JSON_COMPACT);

@@ -49,9 +49,9 @@ static size_t count_in_use(const struct proxy_pool_bucket *bucket, const char *i
     const struct upstream *upstream;
     size_t count = 0;
 
-    LIST_FOREACH (upstream, &bucket->in_use, link)
-        count += proxy_is_guest_port(upstream->port) == proxy_is_guest_port(port) &&
-                 strcmp(upstream->id, id) == 0;
+    LIST_FOREACH(upstream, &bucket->in_use, link)
+    count += proxy_is_guest_port(upstream->port) == proxy_is_guest_port(port) &&
+             strcmp(upstream->id, id) == 0;
     return count;
 }
 
@@ -59,7 +59,8 @@ static struct upstream *take_idle(struct proxy_pool_bucket *bucket, const char *
 {
     struct upstream *upstream;
 
-    LIST_FOREACH (upstream, &bucket->idle, link) {
+    LIST_FOREACH(upstream, &bucket->idle, link)
+    {
         if (upstream->port == port && strcmp(upstream->id, id) == 0) {
             LIST_REMOVE(upstream, link);
             bucket->idle_count--;

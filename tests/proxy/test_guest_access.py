@@ -56,7 +56,9 @@ def test_a_signed_url_finds_its_sandbox(server, make_sandbox):
     name = "a b+c%20'日本語😀.txt"
     sandboxes = [make_sandbox() for _ in range(3)]
     for each in sandboxes:
-        sent = fetch(server, each.upload_url(name), "POST", files={"file": each.sandbox_id.encode()})
+        sent = fetch(
+            server, each.upload_url(name), "POST", files={"file": each.sandbox_id.encode()}
+        )
         assert sent.status_code == 200
     for each in sandboxes:
         assert each.files.read(name) == each.sandbox_id

@@ -44,7 +44,9 @@ def test_headers_route_under_any_host_but_a_sandbox_name_wins(server, app):
     assert visit(server, app, headers=foreign).status_code in (401, 404)
 
 
-@pytest.mark.parametrize(("name", "port"), [("../x", "80"), ("i1", "0"), ("i1", "65536"), ("i1", "")])
+@pytest.mark.parametrize(
+    ("name", "port"), [("../x", "80"), ("i1", "0"), ("i1", "65536"), ("i1", "")]
+)
 def test_malformed_routing_headers_are_named(server, name, port):
     reply = server.request("GET", "/", headers={"E2b-Sandbox-Id": name, "E2b-Sandbox-Port": port})
     assert reply.status_code == 400

@@ -31,7 +31,9 @@ def dial(server):
 def begin(server, sandbox, path, port=PORT, fields=""):
     """Sends a GET, and leaves its response unread."""
     client = dial(server)
-    client.sendall(f"GET {path} HTTP/1.1\r\nHost: {sandbox.get_host(port)}\r\n{fields}\r\n".encode())
+    client.sendall(
+        f"GET {path} HTTP/1.1\r\nHost: {sandbox.get_host(port)}\r\n{fields}\r\n".encode()
+    )
     return client
 
 

@@ -59,7 +59,9 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.close_connection = True
         while head := self.rfile.read(6):
-            payload = bytes(b ^ head[2 + i % 4] for i, b in enumerate(self.rfile.read(head[1] & 127)))
+            payload = bytes(
+                b ^ head[2 + i % 4] for i, b in enumerate(self.rfile.read(head[1] & 127))
+            )
             self.wfile.write(bytes([head[0], len(payload)]) + payload)
             if head[0] == 0x88:
                 break

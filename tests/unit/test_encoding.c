@@ -63,10 +63,10 @@ static void what_is_malformed_or_too_long_adds_nothing(void **state)
         bool (*convert)(struct buffer *, struct slice);
         const char *text;
     } cases[] = {
-        {base64_decode, "QUJDR"}, {base64_decode, "QQ=Q"},     {base64_decode, "Q==="},
-        {base64_decode, "QUJ\n"}, {base64_decode, "QQ="},      {hex_decode, "414"},
-        {hex_decode, "414g"},     {form_decode, "a%"},         {form_decode, "a%4"},
-        {form_decode, "a%zz"},    {hex_encode, "1234567"},     {percent_encode, "/////"},
+        {base64_decode, "QUJDR"},      {base64_decode, "QQ=Q"}, {base64_decode, "Q==="},
+        {base64_decode, "QUJ\n"},      {base64_decode, "QQ="},  {hex_decode, "414"},
+        {hex_decode, "414g"},          {form_decode, "a%"},     {form_decode, "a%4"},
+        {form_decode, "a%zz"},         {hex_encode, "1234567"}, {percent_encode, "/////"},
         {base64_encode, "1234567890"},
     };
 

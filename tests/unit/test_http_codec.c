@@ -14,11 +14,12 @@ static struct error err;
 static void a_request_is_taken_apart(void **state)
 {
     (void)state;
-    assert_int_equal(http_parse_request(SLICE("PUT /a%2Fb?x=1?y HTTP/1.1\r\nhOsT: \t h \r\n"
-                                              "Empty:\r\nContent-Length: 007\r\n"
-                                              "Expect: 100-Continue\r\nConnection: a, Close\r\n\r\n"),
-                                        &head, &err),
-                     0);
+    assert_int_equal(
+        http_parse_request(SLICE("PUT /a%2Fb?x=1?y HTTP/1.1\r\nhOsT: \t h \r\n"
+                                 "Empty:\r\nContent-Length: 007\r\n"
+                                 "Expect: 100-Continue\r\nConnection: a, Close\r\n\r\n"),
+                           &head, &err),
+        0);
     assert_slice_equal(head.method, SLICE("PUT"));
     assert_slice_equal(head.path, SLICE("/a%2Fb"));
     assert_slice_equal(head.query, SLICE("x=1?y"));
@@ -82,7 +83,8 @@ static void a_response_has_the_length_that_rfc_9112_gives_it(void **state)
     (void)state;
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         assert_int_equal(
-            http_parse_response(slice_of(cases[i].text), slice_of(cases[i].method), &head, &err), 0);
+            http_parse_response(slice_of(cases[i].text), slice_of(cases[i].method), &head, &err),
+            0);
         assert_int_equal(head.body_length, cases[i].length);
         assert_int_equal(head.closes, cases[i].length == HTTP_UNTIL_CLOSE);
     }
@@ -163,7 +165,7 @@ static void broken_chunks_are_refused(void **state)
 {
     _auto_free_ char *endless = xasprintf("1;%*s", (int)HTTP_CHUNK_LINE_MAX, "");
     const char *const cases[] = {
-        "\r\n",   "1\na\r\n", "1\r\nab\r\n", "1\r\na\n",          "0x1\r\n", "-1\r\n",
+        "\r\n",   "1\na\r\n", "1\r\nab\r\n", "1\r\na\n",         "0x1\r\n", "-1\r\n",
         "1 \r\n", "1;\nx",    "0\r\nA\n",    "8000000000000000", endless,
     };
     _auto_buffer_ struct buffer content = BUFFER(KIB);

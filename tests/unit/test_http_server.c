@@ -37,7 +37,8 @@ static struct stream dial(const struct site *site)
     struct stream stream = STREAM_CLOSED;
 
     stream_connect_tcp(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
-                       (const struct sockaddr *)&site->address, sizeof site->address, SOON, &stream);
+                       (const struct sockaddr *)&site->address, sizeof site->address, SOON,
+                       &stream);
     return stream;
 }
 
@@ -141,7 +142,8 @@ static void open_site(struct site *site, struct http_service service)
     };
     assert_int_equal(bind(site->listener_fd, address, sizeof site->address), 0);
     assert_int_equal(listen(site->listener_fd, SOMAXCONN), 0);
-    assert_int_equal(getsockname(site->listener_fd, address, &(socklen_t){sizeof site->address}), 0);
+    assert_int_equal(getsockname(site->listener_fd, address, &(socklen_t){sizeof site->address}),
+                     0);
     assert_int_equal(thread_start(run_site, site, &site->thread), 0);
 }
 
@@ -191,12 +193,14 @@ static void pipelined_requests_are_answered_in_order(void **state)
 {
     _auto_stream_ struct stream client = dial(*state);
 
-    say(&client, "POST /ignores" VERSION "Content-Length: 6\r\n\r\nGET /x"
-                 "HEAD /head" VERSION "\r\n"
-                 "POST /whole" VERSION "Transfer-Encoding: chunked\r\n\r\n1\r\na\r\n1\r\nb\r\n0\r\n\r\n"
-                 "GET /last" VERSION "Connection: close\r\n\r\n");
+    say(&client,
+        "POST /ignores" VERSION "Content-Length: 6\r\n\r\nGET /x"
+        "HEAD /head" VERSION "\r\n"
+        "POST /whole" VERSION "Transfer-Encoding: chunked\r\n\r\n1\r\na\r\n1\r\nb\r\n0\r\n\r\n"
+        "GET /last" VERSION "Connection: close\r\n\r\n");
     expect_response(&client, 200, "/ignores");
-    expect_bytes(&client, "HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: 5\r\n\r\n");
+    expect_bytes(&client,
+                 "HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: 5\r\n\r\n");
     expect_response(&client, 200, "ab");
     expect_response(&client, 200, "/last");
     assert_int_equal(stream_fill(&client, SOON), 0);
@@ -222,7 +226,8 @@ static void both_bodies_stream_at_once(void **state)
 {
     _auto_stream_ struct stream client = dial(*state);
 
-    say(&client, "POST /duplex" VERSION "Expect: 100-continue\r\nTransfer-Encoding: chunked\r\n\r\n");
+    say(&client,
+        "POST /duplex" VERSION "Expect: 100-continue\r\nTransfer-Encoding: chunked\r\n\r\n");
     expect_bytes(&client, "HTTP/1.1 100 Continue\r\n\r\n"
                           "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n");
     for (int i = 0; i < 3; i++) {
@@ -370,8 +375,11 @@ static int close_sites(void **state)
     return 0;
 }
 
-#define DIRECT_AND_RELAYED(test) \
-    {#test, test, .initial_state = &origin}, {#test " (relayed)", test, .initial_state = &front}
+#define DIRECT_AND_RELAYED(test)                          \
+    {#test, test, .initial_state = &origin},              \
+    {                                                     \
+        #test " (relayed)", test, .initial_state = &front \
+    }
 
 int main(void)
 {

@@ -10,10 +10,10 @@
 
 #include "base/buffer.h"
 
-#define assert_slice_equal(actual, expected)                               \
-    do {                                                                   \
-        struct slice got_ = (actual), wanted_ = (expected);                \
-        if (!slice_equal(got_, wanted_))                                   \
+#define assert_slice_equal(actual, expected)                                       \
+    do {                                                                           \
+        struct slice got_ = (actual), wanted_ = (expected);                        \
+        if (!slice_equal(got_, wanted_))                                           \
             fail_msg("'%.*s' is not '%.*s'", SLICE_ARG(got_), SLICE_ARG(wanted_)); \
     } while (0)
 
