@@ -124,7 +124,7 @@ static int assign_fallbacks(const struct flat_options *flat, void *settings, str
     return 0;
 }
 
-int options_parse(const struct option_spec *table, void *settings, char **args, struct error *err)
+int options_parse(const struct option_spec *table, void *settings, char **args, size_t verbatim_after, struct error *err)
 {
     struct flat_options flat = {0};
     char **kept = args, **cursor = args;
@@ -134,10 +134,13 @@ int options_parse(const struct option_spec *table, void *settings, char **args, 
     int r = assign_fallbacks(&flat, settings, err);
     while (r == 0 && *cursor) {
         char *arg = *cursor++;
+        ended = ended || (verbatim_after > 0 && (size_t)(kept - args) >= verbatim_after);
         if (ended || arg[0] != '-' || !arg[1])
             *kept++ = arg;
         else if (strcmp(arg, "--") == 0)
             ended = true;
+        else if (strcmp(arg, "--help") == 0 || strcmp(arg, "-h") == 0)
+            r = OPTIONS_HELP;
         else if (arg[1] == '-')
             r = parse_long(&flat, settings, arg + 2, &cursor, err);
         else

@@ -39,8 +39,12 @@ struct option_spec {
 };
 
 /* Fills the zeroed `settings` from the NULL-terminated `args`, and leaves only the positional
- * arguments there. Options may stand anywhere before a "--". */
-int options_parse(const struct option_spec *table, void *settings, char **args, struct error *err);
+ * arguments there. Options may stand anywhere before a "--", and, unless `verbatim_after` is 0,
+ * before that many positional arguments have passed. Returns OPTIONS_HELP at -h or --help. */
+int options_parse(const struct option_spec *table, void *settings, char **args,
+                  size_t verbatim_after, struct error *err);
+
+#define OPTIONS_HELP 1
 
 #define OPTIONS_MAX 64
 

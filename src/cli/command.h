@@ -10,6 +10,7 @@ struct command {
     const char *summary;   /* NULL hides the command */
     const char *details;   /* optional paragraphs for --help */
     size_t min_arguments, max_arguments;
+    size_t verbatim_after; /* see options_parse() */
     const struct option_spec *options;
     size_t settings_size;
     /* Returns the exit status, or a negative errno. `args` is NULL-terminated. */

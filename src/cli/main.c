@@ -10,7 +10,7 @@
 #define EXIT_USAGE 2
 
 __attribute__((weak)) extern const struct command run_commands[], sandbox_commands[],
-    copy_commands[], secret_commands[], serve_commands[], doctor_commands[], admin_commands[],
+    exec_commands[], secret_commands[], serve_commands[], doctor_commands[], admin_commands[],
     template_commands[], vault_commands[];
 
 static int run_completions(const void *settings, char **args, struct error *err);
@@ -32,7 +32,7 @@ static const struct command own_commands[] = {
 };
 
 static const struct command_section sections[] = {
-    {"Use sandboxes", {run_commands, sandbox_commands, copy_commands, secret_commands}},
+    {"Use sandboxes", {run_commands, exec_commands, sandbox_commands, secret_commands}},
     {"Run a server", {serve_commands, doctor_commands}},
     {"Manage a server", {admin_commands, template_commands, vault_commands}},
     {"Other", {own_commands}},
@@ -86,14 +86,6 @@ static bool is_help(const char *arg)
     return strcmp(arg, "--help") == 0 || strcmp(arg, "-h") == 0;
 }
 
-static bool asks_for_help(char *const *args)
-{
-    for (; *args && strcmp(*args, "--") != 0; args++)
-        if (is_help(*args))
-            return true;
-    return false;
-}
-
 /* `args` names a group of commands, or nothing that we know. */
 static int explain_unknown(char *const *args, bool help)
 {
@@ -126,8 +118,8 @@ static int explain_unknown(char *const *args, bool help)
 static int parse_arguments(const struct command *command, void *settings, char **args,
                            struct error *err)
 {
-    int r = options_parse(command->options, settings, args, err);
-    if (r < 0)
+    int r = options_parse(command->options, settings, args, command->verbatim_after, err);
+    if (r != 0)
         return r;
 
     size_t count = count_arguments(args);
@@ -149,7 +141,12 @@ static int run_command(const struct command *command, char **typed)
     original_arguments = typed;
     for (size_t i = 0; i < count; i++)
         args[i] = typed[i];
-    if (parse_arguments(command, settings, args, &err) < 0) {
+    int r = parse_arguments(command, settings, args, &err);
+    if (r == OPTIONS_HELP) {
+        help_print_command(stdout, command);
+        return EXIT_SUCCESS;
+    }
+    if (r < 0) {
         fprintf(stderr, "areia %s: %s\n", command->name, err.message);
         help_print_usage(stderr, command);
         return EXIT_USAGE;
@@ -175,8 +172,8 @@ int main(int argc, char **argv)
         return EXIT_SUCCESS;
     }
 
-    bool help = asks_for_help(argv + 1) || strcmp(argv[1], "help") == 0;
-    char **args = argv + (is_help(argv[1]) || strcmp(argv[1], "help") == 0 ? 2 : 1);
+    bool help = is_help(argv[1]) || strcmp(argv[1], "help") == 0;
+    char **args = argv + (help ? 2 : 1);
     if (!args[0]) {
         help_print_commands(stdout, sections, NULL);
         return EXIT_SUCCESS;
@@ -184,7 +181,7 @@ int main(int argc, char **argv)
 
     const struct command *command = find_command(args);
     if (!command)
-        return explain_unknown(args, help);
+        return explain_unknown(args, help || (args[1] && is_help(args[1])));
     if (!help)
         return run_command(command, args + match_name(command, args));
     help_print_command(stdout, command);
