@@ -9,7 +9,7 @@
 
 #define EXIT_USAGE 2
 
-__attribute__((weak)) extern const struct command run_commands[], sandbox_commands[],
+extern const struct command run_commands[], sandbox_commands[],
     exec_commands[], secret_commands[], serve_commands[], doctor_commands[], admin_commands[],
     template_commands[], vault_commands[];
 
