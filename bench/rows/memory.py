@@ -1,0 +1,68 @@
+"""What a Python sandbox costs the host, in MemAvailable."""
+
+import statistics
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+from bench import jupyter
+from bench.context import PYTHON_TEMPLATE, Bench, expect
+from bench.report import Comparison, TimesLess
+
+CELL = "import pandas as pd\nint(pd.DataFrame({'a': [1, 2, 3]})['a'].sum())"
+
+
+def _available_mib() -> float:
+    """Once teardown and the kernel's counters have settled."""
+    time.sleep(2)
+    readings = []
+    for _ in range(5):
+        time.sleep(0.1)
+        fields = Path("/proc/meminfo").read_text().split()
+        readings.append(int(fields[fields.index("MemAvailable:") + 1]) / 1024)
+    return statistics.median(readings)
+
+
+def _per_sandbox(bench: Bench, count: int) -> float:
+    with bench.own_server("--pool", "0") as server:
+        bench.await_zygote(server)
+        client = bench.connect(server)
+        before = _available_mib()
+        for _ in range(count):
+            expect(client.create(PYTHON_TEMPLATE).run_cell(CELL)["text"], "6")
+        return (before - _available_mib()) / count
+
+
+def _per_ipykernel(bench: Bench, count: int) -> float:
+    root = jupyter.prepare_root(bench)
+    with ExitStack() as kernels:
+        before = _available_mib()
+        for _ in range(count):
+            expect(kernels.enter_context(jupyter.Kernel(root)).run_cell(CELL)["text/plain"], "6")
+        return (before - _available_mib()) / count
+
+
+def memory(bench: Bench) -> Iterator[Comparison]:
+    sandboxes, kernels = bench.count(200, 10), bench.count(20, 2)
+    theirs = _per_ipykernel(bench, kernels)
+    ours = _per_sandbox(bench, sandboxes)
+    work = f"Memory after one pandas cell, each of {sandboxes}"
+    yield Comparison(work, [ours], f"each of {kernels} ipykernels", [theirs], TimesLess(8), "MiB")
+
+
+def pool_memory(bench: Bench) -> list[Comparison]:
+    costs = []
+    for pool in 0, bench.pool:
+        before = _available_mib()
+        with bench.own_server("--pool", str(pool)) as server:
+            bench.await_zygote(server)
+            costs.append(before - _available_mib())
+    bench.note(
+        f"An idle server with its zygotes takes {costs[0]:.0f} MiB, and a pool of {bench.pool} "
+        f"for each built template {costs[1] - costs[0]:.0f} MiB more."
+    )
+    return []
+
+
+ROWS = {"memory": memory, "pool-memory": pool_memory}

@@ -1,0 +1,57 @@
+"""Keeps the zygote's heap shared with its children: a page that a child writes to is copied."""
+
+import ctypes
+import gc
+import itertools
+import sys
+from collections.abc import Iterable
+from types import CodeType
+
+# In these versions an object with this count is immortal (PEP 683), and nothing writes to it.
+IMMORTAL_COUNT = 0xFFFFFFFF
+IMMORTAL_VERSIONS = ((3, 12), (3, 13))
+
+SIZE_CLASSES = range(16, 513, 16)  # of Python's allocator for small objects
+POOL_SIZE = 16 << 10
+GAP_BYTES_MAX = 4 << 20  # in each class
+
+
+def _referents(value: object) -> Iterable[object]:
+    """The collector does not follow what cannot be part of a cycle."""
+    if type(value) is CodeType:
+        return value.co_consts, value.co_names, value.co_name, value.co_qualname, value.co_filename
+    if type(value) is dict:
+        return *value, *value.values()
+    return gc.get_referents(value)
+
+
+def _make_immortal() -> None:
+    """Otherwise merely using an object writes to it, by counting the reference."""
+    pending = gc.get_objects()
+    count_at = ctypes.c_ssize_t.from_address
+    while pending:
+        value = pending.pop()
+        count = count_at(id(value))
+        if count.value < IMMORTAL_COUNT // 2:
+            count.value = IMMORTAL_COUNT
+            pending.extend(_referents(value))
+
+
+def _fill_gaps() -> None:
+    """Uses up the free blocks between old objects, so that new ones lie together."""
+    allocate = ctypes.pythonapi.PyObject_Malloc
+    allocate.restype = ctypes.c_size_t
+    for size in SIZE_CLASSES:
+        pools = (allocate(size) // POOL_SIZE for _ in range(GAP_BYTES_MAX // size))
+        for _, blocks in itertools.groupby(pools):
+            if sum(size for _ in blocks) > POOL_SIZE * 0.9:
+                break  # That pool was empty, and the allocator takes those last.
+
+
+def freeze_heap() -> None:
+    gc.collect()
+    if sys.version_info[:2] in IMMORTAL_VERSIONS:
+        _make_immortal()
+    gc.freeze()
+    ctypes.CDLL(None).malloc_trim(0)
+    _fill_gaps()
