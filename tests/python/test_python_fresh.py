@@ -48,7 +48,9 @@ spec = importlib.util.find_spec("pandas")
     assert value(interpreter, code) == [True]
     for package in "numpy", "pandas", "matplotlib", "e2b_charts":
         assert is_preloaded(interpreter, package)
-    code = "import seaborn, sklearn.linear_model as m\n[m.Ridge(0).fit([[0], [1]], [0, 2]).coef_[0]]"
+    code = (
+        "import seaborn, sklearn.linear_model as m\n[m.Ridge(0).fit([[0], [1]], [0, 2]).coef_[0]]"
+    )
     assert value(interpreter, code) == [pytest.approx(2)]
 
 

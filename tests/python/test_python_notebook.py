@@ -114,9 +114,9 @@ def test_an_interrupted_cell_does_not_go_on(interpreter, wait):
     interpreter.run_code("import asyncio\nreached = False")
     with pytest.raises(TimeoutException):
         interpreter.run_code(f"{wait}\nreached = True", timeout=0.5)
-    assert interpreter.run_code("reached, len(asyncio.all_tasks(asyncio.get_event_loop()))").text == (
-        "(False, 0)"
-    )
+    assert interpreter.run_code(
+        "reached, len(asyncio.all_tasks(asyncio.get_event_loop()))"
+    ).text == ("(False, 0)")
 
 
 def test_variables_of_one_cell(run):

@@ -137,7 +137,9 @@ def test_an_open_figure_is_shown_once_at_the_end_of_the_cell(interpreter):
 def test_saving_or_showing_an_image_displays_it(interpreter, start):
     context = interpreter.create_code_context() if start == "cold" else None
     code = "import io\nfrom PIL import Image\nimage = Image.new('RGB', (4, 4))\n"
-    assert not interpreter.run_code(f"{code}image.save(io.BytesIO(), 'png')", context=context).results
+    assert not interpreter.run_code(
+        f"{code}image.save(io.BytesIO(), 'png')", context=context
+    ).results
     for call in "image.save('dot.png')", "image.show()":
         assert is_png(only_result(interpreter.run_code(call, context=context)).png)
     assert interpreter.files.exists("dot.png")

@@ -122,6 +122,8 @@ class Shell(InteractiveShell):
         """IPython would keep a copy of all that is printed."""
         yield
 
-    def _format_exception_for_storage(self, exception: object, *_args: Any, **_options: Any) -> Bundle:
+    def _format_exception_for_storage(
+        self, exception: object, *_args: Any, **_options: Any
+    ) -> Bundle:
         """IPython would format each traceback a second time."""
         return {"ename": type(exception).__name__, "evalue": "", "traceback": []}
