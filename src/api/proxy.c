@@ -7,7 +7,7 @@
 #include "api/proxy_access.h"
 #include "http/relay.h"
 
-/* A call to the guest has no such limit: it is authenticated, and ends with the sandbox. */
+/* A call to the guest has no such limit: a client may read a command's output much later. */
 #define USER_PORT_IDLE_MS (INT64_C(3600) * 1000)
 
 /* One request on its way into a sandbox. The edited head points into it. */
@@ -184,16 +184,28 @@ static bool is_repeatable(const struct http_exchange *exchange)
            (http_method_is(exchange, "GET") || http_method_is(exchange, "HEAD"));
 }
 
+static enum proxy_lane lane_of(const struct visit *visit)
+{
+    if (!proxy_is_guest_port(visit->route->port))
+        return LANE_USER_PORT;
+    return proxy_has_access_token(&visit->exchange->request.head, visit->sandbox) ? LANE_OWNER
+                                                                                  : LANE_TOKENLESS;
+}
+
 static void forward(struct visit *visit)
 {
     struct http_exchange *exchange = visit->exchange;
     struct error err;
 
     _auto_upstream_ struct upstream *upstream =
-        proxy_pool_take(visit->proxy->pool, visit->sandbox->id, visit->route->port);
+        proxy_pool_take(visit->proxy->pool, visit->sandbox->id, visit->route->port, lane_of(visit));
     if (!upstream) {
         http_add_header(exchange, "Retry-After", "1");
         respond_about_port(visit, 429, "The sandbox has too many open requests");
+        return;
+    }
+    if (!address_request(visit)) {
+        http_respond_error(exchange, 431, "there are too many headers");
         return;
     }
 
@@ -259,8 +271,6 @@ void proxy_serve(const struct proxy *proxy, struct http_exchange *exchange,
         http_respond_error(exchange, 401, "invalid signature, or its sandbox has ended");
     else if (proxy_check_access(head, visit.sandbox, route->port, &err) < 0)
         respond_to_refusal(&visit, &err);
-    else if (!address_request(&visit))
-        http_respond_error(exchange, 431, "there are too many headers");
     else
         forward(&visit);
 }

@@ -130,6 +130,11 @@ static bool is_token(struct slice given, const char *token)
            sodium_memcmp(given.ptr, token, given.len) == 0;
 }
 
+bool proxy_has_access_token(const struct http_head *head, const struct sandbox *sandbox)
+{
+    return is_token(http_head_get(head, ACCESS_TOKEN_HEADER), sandbox->access_token);
+}
+
 /* No SDK sends its token to the context routes. They can neither run code nor read data. */
 static bool is_open_route(const struct http_head *head, uint16_t port)
 {
@@ -156,17 +161,15 @@ static bool is_open_route(const struct http_head *head, uint16_t port)
 static int check_guest_access(const struct http_head *head, const struct sandbox *sandbox,
                               uint16_t port, struct error *err)
 {
-    struct slice token = http_head_get(head, ACCESS_TOKEN_HEADER);
-
     /* The guest compares paths as they are written, so /init has no other spelling. */
     if (slice_is(head->path, "/init"))
         return fail(err, -ENOENT, "there is no such route");
-    if (is_open_route(head, port) || is_token(token, sandbox->access_token))
+    if (is_open_route(head, port) || proxy_has_access_token(head, sandbox))
         return 0;
     if (port == SANDBOX_PORT_ENVD && proxy_is_signed_url(head))
         return check_signature(head, sandbox, err);
     return fail(err, -EACCES, "the %s header is %s", ACCESS_TOKEN_HEADER,
-                token.ptr ? "not this sandbox's access token" : "missing");
+                http_head_get(head, ACCESS_TOKEN_HEADER).ptr ? "wrong" : "missing");
 }
 
 int proxy_check_access(const struct http_head *head, const struct sandbox *sandbox, uint16_t port,

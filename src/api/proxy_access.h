@@ -9,6 +9,7 @@
 
 bool proxy_is_guest_port(uint16_t port);
 bool proxy_is_signed_url(const struct http_head *head);
+bool proxy_has_access_token(const struct http_head *head, const struct sandbox *sandbox);
 
 /* -EACCES: the access token or the signature. -EPERM: the traffic token. -ENOENT: a route of the
  * guest that is not for clients. */

@@ -9,6 +9,8 @@
 #include "supervisor/client.h"
 
 #define CONNECT_TIMEOUT_MS 10000
+/* What listens on this port of a sandbox's ::1 is egress, which is not for visitors. */
+#define RESOLVER_PORT 53
 
 union address {
     struct sockaddr any;
@@ -39,7 +41,7 @@ static int connect_user_port(const struct proxy *proxy, const struct sandbox *sa
     struct error ignored;
 
     int r = connect_inside(proxy, sandbox, &v4, deadline, ret_stream, err);
-    if (r != -ECONNREFUSED)
+    if (r != -ECONNREFUSED || port == RESOLVER_PORT)
         return r;
     return connect_inside(proxy, sandbox, &v6, deadline, ret_stream, &ignored) < 0 ? r : 0;
 }

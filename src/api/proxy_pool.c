@@ -4,14 +4,16 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
-#include "api/proxy_access.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/thread.h"
 
 #define BUCKETS 256
 #define IDLE_PER_BUCKET_MAX 128
+/* Well below the connections that a guest takes in all. */
+#define TOKENLESS_MAX 128
 
 struct proxy_pool_bucket {
     pthread_mutex_t lock;
@@ -20,15 +22,15 @@ struct proxy_pool_bucket {
 };
 
 struct proxy_pool {
-    size_t limit;
+    size_t lane_limit;
     struct proxy_pool_bucket buckets[BUCKETS];
 };
 
-struct proxy_pool *proxy_pool_new(size_t limit)
+struct proxy_pool *proxy_pool_new(size_t lane_limit)
 {
     struct proxy_pool *pool = xcalloc(1, sizeof *pool);
 
-    pool->limit = limit;
+    pool->lane_limit = lane_limit;
     for (size_t i = 0; i < BUCKETS; i++)
         pthread_mutex_init(&pool->buckets[i].lock, NULL);
     return pool;
@@ -44,14 +46,14 @@ static struct proxy_pool_bucket *bucket_of(struct proxy_pool *pool, const char *
     return &pool->buckets[hash % BUCKETS];
 }
 
-static size_t count_in_use(const struct proxy_pool_bucket *bucket, const char *id, uint16_t port)
+static size_t count_in_use(const struct proxy_pool_bucket *bucket, const char *id,
+                           enum proxy_lane lane)
 {
     const struct upstream *upstream;
     size_t count = 0;
 
-    LIST_FOREACH(upstream, &bucket->in_use, link)
-    count += proxy_is_guest_port(upstream->port) == proxy_is_guest_port(port) &&
-             strcmp(upstream->id, id) == 0;
+    LIST_FOREACH (upstream, &bucket->in_use, link)
+        count += upstream->lane == lane && strcmp(upstream->id, id) == 0;
     return count;
 }
 
@@ -59,8 +61,7 @@ static struct upstream *take_idle(struct proxy_pool_bucket *bucket, const char *
 {
     struct upstream *upstream;
 
-    LIST_FOREACH(upstream, &bucket->idle, link)
-    {
+    LIST_FOREACH (upstream, &bucket->idle, link) {
         if (upstream->port == port && strcmp(upstream->id, id) == 0) {
             LIST_REMOVE(upstream, link);
             bucket->idle_count--;
@@ -70,12 +71,14 @@ static struct upstream *take_idle(struct proxy_pool_bucket *bucket, const char *
     return NULL;
 }
 
-static struct upstream *claim(struct proxy_pool *pool, const char *id, uint16_t port)
+static struct upstream *claim(struct proxy_pool *pool, const char *id, uint16_t port,
+                              enum proxy_lane lane)
 {
+    size_t limit = MIN(pool->lane_limit, lane == LANE_TOKENLESS ? TOKENLESS_MAX : SIZE_MAX);
     struct proxy_pool_bucket *bucket = bucket_of(pool, id);
     WITH_LOCK(&bucket->lock);
 
-    if (count_in_use(bucket, id, port) >= pool->limit)
+    if (count_in_use(bucket, id, lane) >= limit)
         return NULL;
 
     struct upstream *upstream = take_idle(bucket, id, port);
@@ -84,6 +87,7 @@ static struct upstream *claim(struct proxy_pool *pool, const char *id, uint16_t 
         *upstream = (struct upstream){STREAM_CLOSED, .bucket = bucket, .port = port};
         slice_copy(slice_of(id), upstream->id, sizeof upstream->id);
     }
+    upstream->lane = lane;
     LIST_INSERT_HEAD(&bucket->in_use, upstream, link);
     return upstream;
 }
@@ -93,9 +97,10 @@ static bool has_expired(const struct upstream *upstream)
     return clock_now_ms() - upstream->idle_since > UPSTREAM_IDLE_MS;
 }
 
-struct upstream *proxy_pool_take(struct proxy_pool *pool, const char *id, uint16_t port)
+struct upstream *proxy_pool_take(struct proxy_pool *pool, const char *id, uint16_t port,
+                                 enum proxy_lane lane)
 {
-    struct upstream *upstream = claim(pool, id, port);
+    struct upstream *upstream = claim(pool, id, port, lane);
     if (!upstream)
         return NULL;
 

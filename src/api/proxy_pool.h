@@ -11,6 +11,13 @@
 
 struct proxy_pool;
 
+/* Each has a limit of its own in each sandbox, so that visitors cannot lock the owner out. */
+enum proxy_lane {
+    LANE_OWNER,     /* to the guest, with the access token */
+    LANE_TOKENLESS, /* to the guest, without: signed URLs, contexts and health */
+    LANE_USER_PORT,
+};
+
 struct upstream {
     struct stream stream; /* closed if no idle one was at hand; the caller then connects it */
     bool reusable;        /* set it before giving the upstream back */
@@ -19,17 +26,17 @@ struct upstream {
     struct proxy_pool_bucket *bucket;
     char id[SANDBOX_ID_SIZE];
     uint16_t port;
+    enum proxy_lane lane;
     int64_t idle_since;
 };
 
 #define _auto_upstream_ _cleanup_(proxy_pool_give_back)
 
-/* `limit` holds for each sandbox's guest, and apart from that for all its other ports together,
- * so that visitors cannot lock its owner out. */
-struct proxy_pool *proxy_pool_new(size_t limit);
+struct proxy_pool *proxy_pool_new(size_t lane_limit);
 
-/* NULL if the sandbox is at its limit. */
-struct upstream *proxy_pool_take(struct proxy_pool *pool, const char *id, uint16_t port);
+/* NULL if the sandbox's lane is full. */
+struct upstream *proxy_pool_take(struct proxy_pool *pool, const char *id, uint16_t port,
+                                 enum proxy_lane lane);
 void proxy_pool_give_back(struct upstream **upstream);
 
 /* Closes what has been idle for too long. */

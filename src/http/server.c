@@ -196,8 +196,7 @@ static bool evict_longest_waiting(struct server *server)
     struct connection *longest = NULL;
     int64_t earliest = INT64_MAX;
 
-    LIST_FOREACH(connection, &server->connections, link)
-    {
+    LIST_FOREACH (connection, &server->connections, link) {
         int64_t since = connection->waiting_since;
         if (since >= 0 && since <= earliest) {
             earliest = since;
@@ -287,13 +286,13 @@ static bool end_connections(struct server *server, int64_t grace_ms)
     WITH_LOCK(&server->lock);
 
     server->stopping = true;
-    LIST_FOREACH(connection, &server->connections, link)
-    evict_if_waiting(connection);
+    LIST_FOREACH (connection, &server->connections, link)
+        evict_if_waiting(connection);
     if (await_empty(server, grace_ms))
         return true;
 
-    LIST_FOREACH(connection, &server->connections, link)
-    shutdown(connection->stream.fd, SHUT_RDWR);
+    LIST_FOREACH (connection, &server->connections, link)
+        shutdown(connection->stream.fd, SHUT_RDWR);
     return await_empty(server, LAST_CALL_MS);
 }
 

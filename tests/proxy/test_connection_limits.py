@@ -77,6 +77,10 @@ def test_a_crowd_locks_nobody_out(make_server, make_sandbox, cleanup):
 
     visitors = [cleanup.enter_context(begin(small, popular, "/hang")) for _ in range(6)]
     assert sorted(visitor.recv(12)[-3:] for visitor in visitors) == [b"200"] * 4 + [b"429"] * 2
+    popular.commands.run("truncate -s 1G large")
+    link = "/files?" + popular.download_url("large").split("?")[1]
+    holders = [cleanup.enter_context(begin(small, popular, link, ENVD)) for _ in range(5)]
+    assert sorted(holder.recv(12)[-3:] for holder in holders) == [b"200"] * 4 + [b"429"]
     assert popular.commands.run("echo owner").stdout == "owner\n"
 
     for _ in range(50):

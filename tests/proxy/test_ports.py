@@ -63,7 +63,7 @@ def test_a_port_belongs_to_one_sandbox_and_never_to_the_host(server, app, make_s
     other = make_sandbox()
     assert visit(server, app).status_code == 200
     with socket.create_server(("127.0.0.1", 0)) as on_host:
-        for port in PORT, on_host.getsockname()[1]:
+        for port in PORT, 53, on_host.getsockname()[1]:
             reply = visit(server, other, port=port)
             assert reply.status_code == 502
             assert reply.json() == {

@@ -16,25 +16,19 @@ from harness import Server, wait_until
 
 DOMAIN = "areia.test"
 
-# Its own /etc/hosts stands in for wildcard DNS.
-CLIENT = f"""
-import os, httpx
+CREATE = "import e2b; print(e2b.Sandbox.create('code-interpreter-v1').sandbox_id)"
+USE = """
+import os, sys, httpx
 from e2b_code_interpreter import Sandbox
 from visiting import start_app
 
-def resolve(*labels):
-    with open("/etc/hosts", "a") as hosts:
-        hosts.writelines(f"127.0.0.1 {{label}}.{DOMAIN}\\n" for label in labels)
-
-resolve("api")
-with Sandbox.create() as sandbox:
-    resolve(*(f"{{port}}-{{sandbox.sandbox_id}}" for port in (49983, 49999, 8000)))
-    data = os.urandom(8 << 20)
-    sandbox.files.write("data", data)
-    assert httpx.get(sandbox.download_url("data")).content == data
-    start_app(sandbox)
-    print(httpx.get(f"https://{{sandbox.get_host(8000)}}").json()["headers"]["x-forwarded-proto"])
-    print(sandbox.run_code("6 * 7").text)
+sandbox = Sandbox.connect(sys.argv[1])
+data = os.urandom(8 << 20)
+sandbox.files.write("data", data)
+assert httpx.get(sandbox.download_url("data")).content == data
+start_app(sandbox)
+print(httpx.get(f"https://{sandbox.get_host(8000)}").json()["headers"]["x-forwarded-proto"])
+print(sandbox.run_code("6 * 7").text)
 """
 
 
@@ -45,8 +39,9 @@ def cert(tmp_path):
 
 
 @pytest.fixture
-def secure(cert):
-    with closing(Server("--tls-cert", cert, "--tls-key", cert.with_name("key.pem"))) as server:
+def secure(cert, make_network):
+    flags = "--tls-cert", cert, "--tls-key", cert.with_name("key.pem")
+    with closing(Server(*flags, network=make_network())) as server:
         server.flags += ("--domain", f"{DOMAIN}:{server.port}")
         server.start()
         yield server
@@ -64,19 +59,20 @@ def health_over(client: socket.socket):
 
 
 def test_a_domain_and_a_key_are_enough(secure, cert, tmp_path):
-    hosts = tmp_path / "hosts"
-    hosts.touch()
-    environ = {
-        "PATH": os.environ["PATH"],
-        "PYTHONPATH": os.path.dirname(__file__),
-        "SSL_CERT_FILE": str(cert),
-        "E2B_DOMAIN": secure.env["E2B_DOMAIN"],
-        "E2B_API_KEY": secure.api_key,
-    }
-    assert environ["E2B_DOMAIN"] == f"{DOMAIN}:{secure.port}"
-    mounted = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/hosts && exec "$@"', hosts]
-    output = subprocess.check_output([*mounted, sys.executable, "-c", CLIENT], env=environ)
-    assert output.split() == [b"https", b"42"]
+    def run_client(labels, *arguments):
+        """A private /etc/hosts stands in for wildcard DNS."""
+        hosts = tmp_path / "hosts"
+        hosts.write_text("".join(f"127.0.0.1 {label}.{DOMAIN}\n" for label in labels))
+        command = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/hosts && exec "$@"']
+        command += [hosts, "env", "--ignore-environment", f"SSL_CERT_FILE={cert}"]
+        command += [f"PYTHONPATH={os.path.dirname(__file__)}"]
+        command += [f"{name}={secure.env[name]}" for name in ("E2B_DOMAIN", "E2B_API_KEY")]
+        return secure.network.run(*command, sys.executable, "-c", *arguments).split()
+
+    assert secure.env["E2B_DOMAIN"] == f"{DOMAIN}:{secure.port}"
+    [sandbox_id] = run_client(["api"], CREATE)
+    labels = ["api", *(f"{port}-{sandbox_id}" for port in (49983, 49999, 8000))]
+    assert run_client(labels, USE, sandbox_id) == ["https", "42"]
 
 
 def test_sighup_replaces_the_certificate_unless_the_new_one_is_unusable(secure, cert):
