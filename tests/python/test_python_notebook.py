@@ -37,7 +37,7 @@ ctypes.CDLL(None).printf(b"unfinished");"""
 
 
 def test_ipython_syntax(run):
-    assert run("lines = !printf 'a\\nb'\nlist(lines)").json == ["a", "b"]
+    assert run("lines = !printf 'a\\nb'\nlist(lines)").results[0].json == ["a", "b"]
     assert stdout(run("%cd -q /tmp\n!pwd")) == "/tmp\n"
     assert stdout(run("%%bash\necho $((6 * 7))")) == "42\n"
     assert "Wall time" in stdout(run("%time 1"))

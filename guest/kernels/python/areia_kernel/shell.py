@@ -13,7 +13,7 @@ from IPython.core.displaypub import DisplayPublisher
 from IPython.core.formatters import DisplayFormatter
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.profiledir import ProfileDir
-from traitlets import default
+from traitlets import default, observe
 from traitlets.config import Config
 
 from areia_kernel import events, formats, streams
@@ -109,8 +109,13 @@ class Shell(InteractiveShell):
     def init_profile_dir(self, profile_dir: object) -> None:
         """Left until a magic needs it: the zygote cannot write."""
 
+    @observe("ipython_dir")
+    def _ipython_dir_changed(self, change: object) -> None:
+        """Likewise."""
+
     @default("profile_dir")
     def _create_profile_dir(self) -> Any:
+        os.makedirs(self.ipython_dir, exist_ok=True)
         return ProfileDir.create_profile_dir_by_name(self.ipython_dir, "default")
 
     def _showtraceback(self, etype: object, evalue: BaseException, stb: list[str]) -> None:
