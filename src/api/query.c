@@ -55,8 +55,8 @@ static bool add_pair(json_t *pairs, struct slice pair)
     _auto_buffer_ struct buffer name = BUFFER(pair.len + 1), value = BUFFER(pair.len + 1);
     struct slice encoded_name;
 
-    return slice_take_until(&pair, '=', &encoded_name) && percent_decode(&name, encoded_name, true) &&
-           percent_decode(&value, pair, true) &&
+    return slice_take_until(&pair, '=', &encoded_name) &&
+           percent_decode(&name, encoded_name, true) && percent_decode(&value, pair, true) &&
            json_object_setn_new(pairs, buffer_text(&name), name.len,
                                 json_stringn(buffer_text(&value), value.len)) == 0;
 }

@@ -42,8 +42,8 @@ struct api_route {
 extern const struct api_route sandbox_routes[];
 extern const struct api_route listing_routes[];
 extern const struct api_route telemetry_routes[];
-extern const struct api_route secret_routes[] __attribute__((weak));
-extern const struct api_route network_routes[] __attribute__((weak));
+extern const struct api_route secret_routes[];
+extern const struct api_route network_routes[];
 
 /* The caller's running sandbox that the first path argument names, or -ESRCH. */
 int api_find_sandbox(struct api_call *call, struct sandbox **ret_sandbox, struct error *err);

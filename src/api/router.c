@@ -77,7 +77,7 @@ static const struct api_route *find_route(struct slice method, struct slice path
     bool path_exists = false;
 
     for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
-        for (const struct api_route *route = tables[i]; route && route->path; route++) {
+        for (const struct api_route *route = tables[i]; route->path; route++) {
             struct slice rest = path;
 
             memset(arguments, 0, API_PATH_ARGUMENTS_MAX * sizeof *arguments);

@@ -163,7 +163,8 @@ static int check_same_size(const json_t *body, const char *key, int64_t actual, 
 
     int r = json_read_int(body, key, 1, INT32_MAX, &wanted, err);
     if (r >= 0 && wanted != actual)
-        return fail(err, -EINVAL, "'%s' is not supported here: a running sandbox keeps its size", key);
+        return fail(err, -EINVAL, "'%s' is not supported here: a running sandbox keeps its size",
+                    key);
     return r;
 }
 

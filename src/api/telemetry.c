@@ -28,9 +28,10 @@ static bool log_matches(const struct log_query *query, const struct log_entry *e
 
 static json_t *render_log_entry(const struct log_entry *entry)
 {
-    return json_pack("{s:o, s:s, s:o, s:{s:o}}", "timestamp", json_from_time(entry->unix_ms), "level",
-                     log_level_name(entry->level), "message", json_from_bytes(entry->message),
-                     "fields", "logger", json_from_bytes(entry->logger));
+    return json_pack("{s:o, s:s, s:o, s:{s:o}}", "timestamp", json_from_time(entry->unix_ms),
+                     "level", log_level_name(entry->level), "message",
+                     json_from_bytes(entry->message), "fields", "logger",
+                     json_from_bytes(entry->logger));
 }
 
 static int select_logs(struct api_call *call, const struct log_query *query, json_t *entries,
@@ -41,7 +42,8 @@ static int select_logs(struct api_call *call, const struct log_query *query, jso
     struct log_entry entry;
     int64_t skip = -query->limit;
 
-    if (api_load_record(call, &record, err) < 0 || logs_read(call->sandboxes, &record, &log, err) < 0)
+    if (api_load_record(call, &record, err) < 0 ||
+        logs_read(call->sandboxes, &record, &log, err) < 0)
         return err->code;
 
     for (struct slice rest = buffer_slice(&log); query->backward && logs_next(&rest, &entry);)
@@ -93,7 +95,8 @@ static int show_logs_v2(struct api_call *call, struct error *err)
     json_t *entries = json_array();
 
     call->reply = json_pack("{s:o}", "logs", entries);
-    if (query_read_choice(call->query, "direction", "forward", "backward", &query.backward, err) < 0)
+    if (query_read_choice(call->query, "direction", "forward", "backward", &query.backward, err) <
+        0)
         return err->code;
     if (level.len && !log_level_parse(level, &query.min_level))
         return fail(err, -EINVAL, "'level' must be debug, info, warn or error");

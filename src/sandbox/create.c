@@ -41,7 +41,8 @@ static int read_description(const struct instance *instance, const char *templat
 
     int r = file_read(AT_FDCWD, path, &text, err);
     if (r == -ENOENT)
-        return fail(err, r, "template '%s' not found; on the server, `areia template ls` lists them",
+        return fail(err, r,
+                    "template '%s' not found; on the server, `areia template ls` lists them",
                     template);
     if (r >= 0)
         r = json_parse_object(buffer_slice(&text), description, err);
@@ -85,17 +86,17 @@ int sandbox_connect_guest(struct sandboxes *all, const struct sandbox *sandbox, 
 static char *init_message(const struct launch *launch)
 {
     const struct sandbox_spec *spec = &launch->record.spec;
-    _auto_json_ json_t *message = json_pack(
-        "{s:s, s:s, s:O, s:O*, s:O*, s:O*, s:i, s:i, s:s*}", //
-        "sandboxId", launch->record.id,                      //
-        "templateId", spec->template_name,                   //
-        "envVars", launch->request->env_vars,                //
-        "templateEnv", json_field(launch->description, "env"), //
-        "user", json_field(launch->description, "user"),       //
-        "workdir", json_field(launch->description, "workdir"), //
-        "cpuCount", (int)spec->size.cpu,                       //
-        "memoryMB", (int)spec->size.memory_mb,                 //
-        "caBundle", network_plan_ca_bundle(launch->plan));
+    _auto_json_ json_t *message =
+        json_pack("{s:s, s:s, s:O, s:O*, s:O*, s:O*, s:i, s:i, s:s*}",   //
+                  "sandboxId", launch->record.id,                        //
+                  "templateId", spec->template_name,                     //
+                  "envVars", launch->request->env_vars,                  //
+                  "templateEnv", json_field(launch->description, "env"), //
+                  "user", json_field(launch->description, "user"),       //
+                  "workdir", json_field(launch->description, "workdir"), //
+                  "cpuCount", (int)spec->size.cpu,                       //
+                  "memoryMB", (int)spec->size.memory_mb,                 //
+                  "caBundle", network_plan_ca_bundle(launch->plan));
 
     return json_to_text(message);
 }
@@ -140,7 +141,8 @@ static int set_up(struct sandboxes *all, const struct launch *launch, struct liv
 
     if (record_insert(all->store, &launch->record, err) < 0 ||
         network_attach(all->network, launch->plan, id, err) < 0 || logs_open(all, live, err) < 0 ||
-        init_guest(all, launch, &live->sandbox, err) < 0 || record_set_ready(all->store, id, err) < 0)
+        init_guest(all, launch, &live->sandbox, err) < 0 ||
+        record_set_ready(all->store, id, err) < 0)
         return fail(err, -EAGAIN, "the sandbox did not start: %s", err->message);
     return 0;
 }
@@ -156,7 +158,8 @@ static int start(struct sandboxes *all, struct launch *launch, struct live *live
     if (r < 0)
         return r;
 
-    record->started_unix_ms = live->sandbox.started_unix_ms = live->logged_unix_ms = clock_unix_ms();
+    record->started_unix_ms = live->sandbox.started_unix_ms = live->logged_unix_ms =
+        clock_unix_ms();
     record->end_unix_ms = live->deadline_unix_ms = record->started_unix_ms + timeout_ms;
     registry_name(all, live, record->id);
 

@@ -63,7 +63,8 @@ int sandbox_refresh(struct sandboxes *all, const char *id, struct sandbox_status
     /* The supervisor remembers an end until it is stored, unless the host goes down. */
     int r = supervisor_status(all->instance, id, &status, err);
     if (r == -ESRCH)
-        status = (struct sandbox_status){.cause = END_HOST_RESTART, .ended_unix_ms = clock_unix_ms()};
+        status =
+            (struct sandbox_status){.cause = END_HOST_RESTART, .ended_unix_ms = clock_unix_ms()};
     else if (r < 0)
         return r;
 
@@ -82,7 +83,8 @@ enum end_cause sandbox_end_cause(struct sandboxes *all, struct slice id)
     char name[SANDBOX_ID_SIZE];
     struct error err;
 
-    if (sandbox && sandbox_refresh(all, sandbox->id, &status, &err) == 0 && status.cause == END_NONE)
+    if (sandbox && sandbox_refresh(all, sandbox->id, &status, &err) == 0 &&
+        status.cause == END_NONE)
         return END_NONE;
     if (!slice_copy(id, name, sizeof name) || record_load(all->store, name, &record, &err) <= 0)
         return END_NONE;

@@ -15,7 +15,8 @@ static int check_host_mask(const char *mask, struct error *err)
     while (rest.len)
         if (!slice_take_prefix(&rest, "${PORT}") && slice_take(&rest, 1, &character) &&
             !isalnum((unsigned char)*character.ptr) && !strchr("-._:[]", *character.ptr))
-            return fail(err, -EINVAL, "'maskRequestHost' must be a host, such as localhost:${PORT}");
+            return fail(err, -EINVAL,
+                        "'maskRequestHost' must be a host, such as localhost:${PORT}");
     return 0;
 }
 
@@ -48,8 +49,9 @@ int ingress_parse(const json_t *network, json_t **ret_ingress, struct error *err
         check_https_ports(ports, err) < 0)
         return err->code;
     if (!exposes_localhost)
-        return fail(err, -EINVAL, "'exposeLocalhostPorts: false' is not supported; to keep ports"
-                                  " private, use 'allowPublicTraffic: false'");
+        return fail(err, -EINVAL,
+                    "'exposeLocalhostPorts: false' is not supported; to keep ports"
+                    " private, use 'allowPublicTraffic: false'");
 
     *ret_ingress = json_pack("{s:b, s:s*, s:O*}", "allowPublicTraffic", is_public,
                              "maskRequestHost", mask, "httpsPorts", ports);

@@ -63,7 +63,8 @@ bool logs_next(struct slice *log, struct log_entry *ret_entry)
     for (struct slice line, time, level; slice_take_until(log, '\n', &line);) {
         struct log_entry entry = {0};
 
-        if (slice_take_until(&line, ' ', &time) && slice_to_int(time, 0, INT64_MAX, &entry.unix_ms) &&
+        if (slice_take_until(&line, ' ', &time) &&
+            slice_to_int(time, 0, INT64_MAX, &entry.unix_ms) &&
             slice_take_until(&line, ' ', &level) && log_level_parse(level, &entry.level) &&
             slice_take_until(&line, ' ', &entry.logger)) {
             entry.message = line;
@@ -96,8 +97,10 @@ static void report_dropped(struct live *live, struct buffer *lines)
     if (!live->lines_dropped)
         return;
 
-    _auto_free_ char *note = xasprintf("%zu lines came too fast and were dropped", live->lines_dropped);
-    if (stamp_and_format(live, lines, (struct log_entry){0, LEVEL_WARN, SLICE("areia"), slice_of(note)}))
+    _auto_free_ char *note =
+        xasprintf("%zu lines came too fast and were dropped", live->lines_dropped);
+    if (stamp_and_format(live, lines,
+                         (struct log_entry){0, LEVEL_WARN, SLICE("areia"), slice_of(note)}))
         live->lines_dropped = 0;
 }
 
@@ -105,8 +108,8 @@ static void write_lines(struct sandboxes *all, struct live *live, const struct b
 {
     struct error err;
 
-    if (lines->len &&
-        journal_append(all->journal_fd, live->sandbox.id, JOURNAL_LOG, buffer_slice(lines), &err) < 0)
+    if (lines->len && journal_append(all->journal_fd, live->sandbox.id, JOURNAL_LOG,
+                                     buffer_slice(lines), &err) < 0)
         log_warning("%s", err.message);
 }
 
@@ -190,7 +193,8 @@ void logs_collect(struct sandboxes *all)
     }
 }
 
-static int read_journal(struct sandboxes *all, const char *id, struct buffer *log, struct error *err)
+static int read_journal(struct sandboxes *all, const char *id, struct buffer *log,
+                        struct error *err)
 {
     _auto_live_ struct live *live = registry_find(all, slice_of(id));
     if (!live)

@@ -26,8 +26,8 @@ static int append_sample(struct sandboxes *all, struct live *live,
     WITH_LOCK(&live->lock);
     int64_t now_ms = clock_now_ms();
     _auto_free_ char *line = xasprintf(
-        "%" PRId64 " %" PRId64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", clock_unix_ms(),
-        cpu_basis_points(live, usage->cpu_ns, now_ms), usage->memory_bytes,
+        "%" PRId64 " %" PRId64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n",
+        clock_unix_ms(), cpu_basis_points(live, usage->cpu_ns, now_ms), usage->memory_bytes,
         usage->memory_cache_bytes, usage->disk_used_bytes, usage->disk_total_bytes);
 
     live->cpu_since_ms = now_ms;

@@ -2,12 +2,12 @@
 
 #include <errno.h>
 
-#define COLUMNS                                                                              \
+#define COLUMNS                                                                                   \
     "id, team_id, template, cpu, memory_mb, disk_mb, started_ms, end_ms, cause, ready, metadata," \
     " ingress, idempotency_key, request_digest"
 
-#define SELECT_MATCHING                                                                  \
-    "SELECT " COLUMNS " FROM sandboxes WHERE team_id = $1 AND ready = 1"                 \
+#define SELECT_MATCHING                                                                   \
+    "SELECT " COLUMNS " FROM sandboxes WHERE team_id = $1 AND ready = 1"                  \
     " AND (cause = 0 AND $2 = 1 OR cause <> 0 AND $3 = 1) AND ($4 = '' OR template = $4)" \
     " AND started_ms >= $5"
 
@@ -119,11 +119,11 @@ static bool has_pairs(const json_t *metadata, json_t *pairs)
 int record_next(struct store *store, const struct record_filter *filter,
                 struct record_position *position, struct record *ret_record, struct error *err)
 {
-    const char *sql = filter->oldest_first
-                          ? SELECT_MATCHING " AND (started_ms, id) > ($6, $7)"
-                                            " ORDER BY started_ms, id LIMIT 1"
-                          : SELECT_MATCHING " AND (started_ms, id) < ($6, $7)"
-                                            " ORDER BY started_ms DESC, id DESC LIMIT 1";
+    const char *sql = filter->oldest_first ? SELECT_MATCHING " AND (started_ms, id) > ($6, $7)"
+                                                             " ORDER BY started_ms, id LIMIT 1"
+                                           : SELECT_MATCHING
+                          " AND (started_ms, id) < ($6, $7)"
+                          " ORDER BY started_ms DESC, id DESC LIMIT 1";
 
     if (!*position->id)
         position->started_unix_ms = filter->oldest_first ? INT64_MIN : INT64_MAX;
@@ -131,13 +131,13 @@ int record_next(struct store *store, const struct record_filter *filter,
     for (;;) {
         struct record record = {0};
 
-        int r = query_record(
-            store, sql,
-            STORE_ARGS(STORE_TEXT(filter->team_id), STORE_INT(filter->running),
-                       STORE_INT(filter->ended), STORE_TEXT(filter->template_name),
-                       STORE_INT(filter->started_from_unix_ms),
-                       STORE_INT(position->started_unix_ms), STORE_TEXT(position->id)),
-            &record, err);
+        int r =
+            query_record(store, sql,
+                         STORE_ARGS(STORE_TEXT(filter->team_id), STORE_INT(filter->running),
+                                    STORE_INT(filter->ended), STORE_TEXT(filter->template_name),
+                                    STORE_INT(filter->started_from_unix_ms),
+                                    STORE_INT(position->started_unix_ms), STORE_TEXT(position->id)),
+                         &record, err);
         if (r <= 0)
             return r;
 
@@ -157,13 +157,15 @@ int record_find_expired(struct store *store, int64_t unix_ms, int64_t keep,
     _auto_rows_ struct store_rows surplus = {0};
 
     int r = store_query(
-        store, "SELECT end_ms FROM sandboxes WHERE cause <> 0 ORDER BY end_ms DESC LIMIT 1 OFFSET $1",
+        store,
+        "SELECT end_ms FROM sandboxes WHERE cause <> 0 ORDER BY end_ms DESC LIMIT 1 OFFSET $1",
         STORE_ARGS(STORE_INT(keep)), &surplus, err);
     if (r < 0)
         return r;
     if (r > 0 && store_row(&surplus, 0)->number > unix_ms)
         unix_ms = store_row(&surplus, 0)->number;
 
-    return store_query(store, "SELECT id FROM sandboxes WHERE cause <> 0 AND end_ms <= $1 LIMIT 1000",
+    return store_query(store,
+                       "SELECT id FROM sandboxes WHERE cause <> 0 AND end_ms <= $1 LIMIT 1000",
                        STORE_ARGS(STORE_INT(unix_ms)), ret_ids, err);
 }

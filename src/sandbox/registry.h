@@ -20,7 +20,12 @@ struct live {
     _Atomic unsigned references;
 
     /* Under the registry's lock. */
-    enum { LIVE_RESERVED, LIVE_NAMED, LIVE_PUBLISHED, LIVE_REMOVED } stage;
+    enum {
+        LIVE_RESERVED,
+        LIVE_NAMED,
+        LIVE_PUBLISHED,
+        LIVE_REMOVED
+    } stage;
     LIST_ENTRY(live) in_all, in_bucket;
 
     pthread_mutex_t lock; /* for the rest, and for its journals */

@@ -67,7 +67,10 @@ static int refuse_unsupported(const json_t *body, struct error *err)
         return err->code;
 
     if (pauses || !pauses_memory || resumes)
-        return refuse(pauses ? "autoPause" : resumes ? "autoResume" : "autoPauseMemory", "pausing", err);
+        return refuse(pauses    ? "autoPause"
+                      : resumes ? "autoResume"
+                                : "autoPauseMemory",
+                      "pausing", err);
     if (json_field(body, "pausedRetentionSeconds"))
         return refuse("pausedRetentionSeconds", "pausing", err);
     if (json_array_size(mounts) > 0)
@@ -107,7 +110,8 @@ static int check_env_vars(json_t *env_vars, struct error *err)
         if (!*name || strchr(name, '='))
             return fail(err, -EINVAL, "a name in 'envVars' is empty or holds '='");
         if (strlen(name) + 1 + json_string_length(json_object_iter_value(it)) > ENV_VAR_MAX)
-            return fail(err, -EINVAL, "'envVars.%.100s' is larger than Linux allows (128 KiB)", name);
+            return fail(err, -EINVAL, "'envVars.%.100s' is larger than Linux allows (128 KiB)",
+                        name);
     }
     return 0;
 }

@@ -11,9 +11,6 @@ static const char *const scripts[] = {
 
 static int apply(struct store *store, size_t number, struct error *err)
 {
-    if (!scripts[number - 1])
-        return 0;
-
     int r = store_run(store, "INSERT INTO migrations (number) VALUES ($1) ON CONFLICT DO NOTHING",
                       STORE_ARGS(STORE_INT(number)), err);
     if (r > 0)

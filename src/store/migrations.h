@@ -4,8 +4,8 @@
 #include "store/store.h"
 
 extern const char migration_001_core[];
-extern const char migration_002_vault[] __attribute__((weak));
-extern const char migration_003_network[] __attribute__((weak));
+extern const char migration_002_vault[];
+extern const char migration_003_network[];
 
 /* Applies what the database lacks, all or nothing. Refuses a database from a newer release. */
 int store_migrate(struct store *store, struct error *err);

@@ -1,0 +1,159 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/thread.h"
+#include "store/setting.h"
+
+#include <cmocka.h>
+
+struct fixture {
+    char folder[32];
+    struct store *store;
+};
+
+static int set_up(void **state)
+{
+    struct fixture *f = *state = xcalloc(1, sizeof *f);
+    struct error err;
+
+    *f = (struct fixture){.folder = "/tmp/areia-store-XXXXXX"};
+    return mkdtemp(f->folder) ? store_open(f->folder, &f->store, &err) : -1;
+}
+
+static int tear_down(void **state)
+{
+    _auto_free_ struct fixture *f = *state;
+
+    store_close(&f->store);
+    _auto_closedir_ DIR *folder = opendir(f->folder);
+    for (const char *name; (name = directory_next(folder));)
+        unlinkat(dirfd(folder), name, 0);
+    return rmdir(f->folder);
+}
+
+static bool is_on_disk(const struct fixture *f, const char *text)
+{
+    _auto_closedir_ DIR *folder = opendir(f->folder);
+    _auto_buffer_ struct buffer all = BUFFER(64 * MIB);
+    struct error err;
+
+    for (const char *name; (name = directory_next(folder));)
+        assert_int_equal(file_read(dirfd(folder), name, &all, &err), 0);
+    return memmem(all.data, all.len, text, strlen(text));
+}
+
+static void values_keep_their_numbers_types_and_bytes(void **state)
+{
+    const struct fixture *f = *state;
+    _auto_rows_ struct store_rows rows = {0};
+    struct error err;
+
+    assert_int_equal(store_query(f->store, "SELECT $4, $3, $2, $1",
+                                 STORE_ARGS(STORE_INT(INT64_MIN), STORE_BLOB("a\0b", 3),
+                                            STORE_TEXT(""), STORE_NULL),
+                                 &rows, &err),
+                     1);
+    const struct store_value *row = store_row(&rows, 0);
+    assert_int_equal(row[0].type, STORE_TYPE_NULL);
+    assert_int_equal(row[1].type, STORE_TYPE_TEXT);
+    assert_true(slice_equal(row[2].bytes, SLICE("a\0b")));
+    assert_true(row[3].number == INT64_MIN);
+    assert_int_equal(store_run(f->store, "SELECT $2", STORE_ARGS(STORE_NULL), &err), -EIO);
+}
+
+static void a_failed_transaction_leaves_nothing(void **state)
+{
+    const struct fixture *f = *state;
+    struct error err;
+    char value[8];
+
+    assert_int_equal(store_begin(f->store, &err), 0);
+    assert_int_equal(setting_write(f->store, "a", "1", &err), 1);
+    int r = store_run(f->store, "INSERT INTO settings VALUES ('a', '2')", NULL, &err);
+    assert_int_equal(store_end(f->store, r, &err), -EEXIST);
+    assert_int_equal(setting_read(f->store, "a", value, sizeof value, &err), 0);
+}
+
+static void purging_erases_what_was_replaced(void **state)
+{
+    const struct fixture *f = *state;
+    struct error err;
+
+    setting_write(f->store, "a", "the canary, longer than what follows", &err);
+    setting_write(f->store, "a", "", &err);
+    assert_true(is_on_disk(f, "the canary"));
+    assert_int_equal(store_purge(f->store, &err), 0);
+    assert_false(is_on_disk(f, "the canary"));
+}
+
+static void a_newer_database_is_refused(void **state)
+{
+    const struct fixture *f = *state;
+    _auto_store_ struct store *again = NULL;
+    struct error err;
+
+    assert_int_equal(store_open(f->folder, &again, &err), 0);
+    store_close(&again);
+    store_run(f->store, "INSERT INTO migrations VALUES (9999)", NULL, &err);
+    assert_int_equal(store_open(f->folder, &again, &err), -ENOTSUP);
+    assert_non_null(strstr(err.message, "newer release"));
+}
+
+#define WRITERS 4
+#define WRITES 500
+
+static void *write_many(void *store)
+{
+    struct error err;
+
+    for (int i = 0; i < WRITES; i++)
+        if (store_run(store, "UPDATE settings SET value = value + 1 WHERE name = 'count'", NULL,
+                      &err) != 1 ||
+            store_maintain(store, &err) < 0)
+            return NULL;
+    return store;
+}
+
+static void threads_lose_no_write_across_checkpoints(void **state)
+{
+    const struct fixture *f = *state;
+    pthread_t threads[WRITERS];
+    struct error err;
+    char value[64];
+
+    setting_write(f->store, "count", "0", &err);
+    for (size_t i = 0; i < WRITERS; i++)
+        assert_int_equal(thread_start(write_many, f->store, &threads[i]), 0);
+    for (size_t i = 0; i < WRITERS; i++) {
+        void *succeeded = NULL;
+
+        pthread_join(threads[i], &succeeded);
+        assert_non_null(succeeded);
+    }
+    setting_read(f->store, "count", value, sizeof value, &err);
+    assert_int_equal(strtol(value, NULL, 10), WRITERS * WRITES);
+    assert_int_equal(setting_read(f->store, "checkpointed", value, sizeof value, &err), 1);
+}
+
+#define STORE_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        STORE_TEST(values_keep_their_numbers_types_and_bytes),
+        STORE_TEST(a_failed_transaction_leaves_nothing),
+        STORE_TEST(purging_erases_what_was_replaced),
+        STORE_TEST(a_newer_database_is_refused),
+        STORE_TEST(threads_lose_no_write_across_checkpoints),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
