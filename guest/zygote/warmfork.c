@@ -54,7 +54,7 @@ static bool become_kernel(const struct order *order)
 __attribute__((noinline)) static bool borrow_memory(void (*body)(const struct order *),
                                                     const struct order *order)
 {
-    pid_t child = vfork(); // NOLINT(*vfork): the top of this file says why it is safe
+    pid_t child = vfork(); // NOLINT: the top of this file says why it is safe
     if (child == 0) {
         body(order); // NOLINT(*Vfork)
         return true; // NOLINT(*Vfork)

@@ -21,3 +21,17 @@ int fail_code(struct error *err, int code, const char *format, ...) _printf_(3, 
 
 /* Puts "context: " before the stored message, and returns the stored code. */
 int fail_context(struct error *err, const char *format, ...) _printf_(2, 3);
+
+#if defined __clang_analyzer__ && !defined DEFINING_FAIL
+/* The analyzer sees one file at a time, and must be told that a failure is negative. */
+static inline int assume_failed(struct error *err, int code)
+{
+    if (code >= 0)
+        __builtin_unreachable();
+    return err->code = code;
+}
+#define fail(err, ...) assume_failed(err, fail(err, __VA_ARGS__))
+#define fail_errno(err, ...) assume_failed(err, fail_errno(err, __VA_ARGS__))
+#define fail_code(err, ...) assume_failed(err, fail_code(err, __VA_ARGS__))
+#define fail_context(err, ...) assume_failed(err, fail_context(err, __VA_ARGS__))
+#endif

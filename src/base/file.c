@@ -49,7 +49,7 @@ int file_printf(int dir_fd, const char *path, struct error *err, const char *for
     return 0;
 }
 
-static int sync_parent(const char *path, struct error *err)
+int file_sync_parent(const char *path, struct error *err)
 {
     _auto_free_ char *copy = xstrdup(path);
     _auto_close_ int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -72,7 +72,7 @@ int file_replace(const char *path, struct slice contents, mode_t mode, bool dura
         unlink(draft);
         return fail_code(err, r, "write %s", path);
     }
-    return durable ? sync_parent(path, err) : 0;
+    return durable ? file_sync_parent(path, err) : 0;
 }
 
 int directory_make(const char *path, mode_t mode, struct error *err)

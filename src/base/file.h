@@ -18,6 +18,8 @@ int file_printf(int dir_fd, const char *path, struct error *err, const char *for
 /* Readers see the old contents or the new. With `durable`, that holds through a power cut. */
 int file_replace(const char *path, struct slice contents, mode_t mode, bool durable,
                  struct error *err);
+/* Makes a file's name survive a power cut. */
+int file_sync_parent(const char *path, struct error *err);
 
 /* Makes a directory with exactly `mode`, and its parents. One that exists is left as it is. */
 int directory_make(const char *path, mode_t mode, struct error *err);

@@ -15,10 +15,10 @@
 #include "base/file.h"
 #include "cli/command.h"
 #include "supervisor/cgroup/cgroup.h"
-#include "supervisor/disk.h"
 #include "supervisor/namespace/network.h"
 #include "supervisor/namespace/seccomp.h"
 #include "supervisor/payload.h"
+#include "supervisor/storage/disk.h"
 
 #define SCRATCH INSTANCE_RUN_ROOT /* covered by a tmpfs that only the probe sees */
 #define LINUX_MAJOR_MIN 6
@@ -36,6 +36,12 @@ struct check {
     bool optional;
 };
 
+static int pass(struct error *err, const char *remark)
+{
+    slice_copy(slice_of(remark), err->message, sizeof err->message);
+    return 0;
+}
+
 static int enter_scratch(struct error *err)
 {
     if (directory_make(SCRATCH, 0755, err) < 0 || instance_unshare_mounts(err) < 0)
@@ -51,8 +57,9 @@ static int probe_linux(const struct doctor_settings *settings, struct error *err
 
     (void)settings;
     uname(&host);
-    return fail(err, strtol(host.release, NULL, 10) < LINUX_MAJOR_MIN ? -ENOSYS : 0, "%s on %s",
-                host.release, host.machine);
+    if (strtol(host.release, NULL, 10) < LINUX_MAJOR_MIN)
+        return fail(err, -ENOSYS, "%s is too old", host.release);
+    return pass(err, host.release);
 }
 
 static int probe_namespaces(const struct doctor_settings *settings, struct error *err)
@@ -75,14 +82,14 @@ static int probe_cgroups(const struct doctor_settings *settings, struct error *e
     if (access(own.path[CGROUP_MEMORY], W_OK) < 0)
         return fail_errno(err, "write to %s", own.path[CGROUP_MEMORY]);
     if (!own.unified)
-        return fail(err, 0, "version 1");
+        return pass(err, "version 1");
 
     if (file_read_text(AT_FDCWD, "/sys/fs/cgroup/cgroup.controllers", offered, sizeof offered,
                        err) < 0)
         return err->code;
     if (!strstr(offered, "cpu ") || !strstr(offered, "memory") || !strstr(offered, "pids"))
         return fail(err, -ENOENT, "version 2 lacks one of the cpu, memory and pids controllers");
-    return fail(err, 0, "version 2");
+    return pass(err, "version 2");
 }
 
 static int probe_seccomp(const struct doctor_settings *settings, struct error *err)
@@ -126,7 +133,7 @@ static int open_user_namespace(int *ret_fd, struct error *err)
     _auto_close_ int process = open(path, O_PATH | O_CLOEXEC);
     int r = file_printf(process, "uid_map", err, "0 %u 1", UID_FIRST);
     r = r ?: file_printf(process, "gid_map", err, "0 %u 1", UID_FIRST);
-    *ret_fd = openat(process, "ns/user", O_RDONLY | O_CLOEXEC);
+    *ret_fd = process < 0 ? -1 : openat(process, "ns/user", O_RDONLY | O_CLOEXEC);
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
     return r;
@@ -173,7 +180,7 @@ static int probe_swap(const struct doctor_settings *settings, struct error *err)
     (void)settings;
     if (file_read_text(AT_FDCWD, "/proc/swaps", table, sizeof table, err) < 0 ||
         !strstr(table, "\n/"))
-        return fail(err, 0, "none");
+        return pass(err, "none");
     return fail(err, -EEXIST, "sandboxes never use it, but the server's own processes may");
 }
 

@@ -7,6 +7,8 @@
 #include "base/log.h"
 #include "supervisor/namespace/network.h"
 #include "supervisor/state.h"
+#include "supervisor/storage/disk.h"
+#include "supervisor/storage/workspace.h"
 #include "supervisor/uids.h"
 
 static void adopt(struct supervisor *supervisor, const struct record *record)
@@ -30,6 +32,9 @@ static void adopt(struct supervisor *supervisor, const struct record *record)
         return;
     }
     sandbox_watch_guest(supervisor, sandbox, pidfd);
+    _auto_free_ char *image = site_disk_path(&supervisor->site, record->status.id);
+    if (disk_reopen(image, &sandbox->disk, &err) < 0)
+        log_warning("the receipt of %s will list no files: %s", record->status.id, err.message);
     if (network_open_listeners(pidfd, sandbox->listeners, &err) < 0)
         log_warning("%s stays without a network: %s", record->status.id, err.message);
 }
@@ -40,7 +45,7 @@ static void remove_orphaned_disks(const struct supervisor *supervisor)
     _auto_free_ char *path = xasprintf("%s/disks", supervisor->site.instance->data);
     _auto_closedir_ DIR *disks = opendir(path);
 
-    for (const char *name; (name = directory_next(disks));) {
+    for (const char *name; disks && (name = directory_next(disks));) {
         struct slice rest = slice_of(name), stem;
         char id[SANDBOX_ID_SIZE];
 
@@ -66,6 +71,7 @@ int sandboxes_adopt(struct supervisor *supervisor, struct error *err)
             return r;
     }
     remove_orphaned_disks(supervisor);
+    workspace_images_remove_drafts(supervisor->site.instance);
 
     if (supervisor->in_phase[PHASE_RUNNING] > 0)
         log_info("adopted %zu running sandboxes", supervisor->in_phase[PHASE_RUNNING]);

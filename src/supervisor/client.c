@@ -12,11 +12,14 @@
 #define CALL_TIMEOUT_MS 30000
 #define CREATE_TIMEOUT_MS 55000 /* under the 60 s that the SDKs wait */
 #define STOP_TIMEOUT_MS 600000
+#define COPY_TIMEOUT_MS 3600000
 
 struct call {
     enum request_kind kind;
     const char *id;
     struct supervisor_request request;
+    const char *path, *workspace, *target;
+    const uint8_t *key;
     int64_t patience_ms; /* 0 for the default */
     struct sandbox_status *ret_status;
     int *ret_fds;
@@ -43,13 +46,22 @@ static int exchange(const struct instance *instance, struct call *call,
 
 static int perform(const struct instance *instance, struct call call, struct error *err)
 {
-    struct supervisor_reply reply;
+    struct workspace_order *order = &call.request.workspace;
+    struct supervisor_reply reply = {0};
 
     call.request.kind = call.kind;
     if (!slice_copy(slice_of(call.id), call.request.id, sizeof call.request.id))
         return fail(err, -ESRCH, "no such sandbox");
+    if (!slice_copy(slice_of(call.path), call.request.path, sizeof call.request.path))
+        return fail(err, -EINVAL, "a path can have at most %d bytes", SANDBOX_PATH_SIZE - 1);
+    if (!slice_copy(slice_of(call.workspace), order->id, sizeof order->id) ||
+        !slice_copy(slice_of(call.target), order->target_id, sizeof order->target_id))
+        return fail(err, -EINVAL, "the id of the workspace is malformed");
+    if (call.key)
+        memcpy(order->key, call.key, sizeof order->key);
 
     int r = exchange(instance, &call, &reply);
+    explicit_bzero(order->key, sizeof order->key);
     if (r < 0)
         return fail_code(err, r, "ask the supervisor");
     if (reply.error.code < 0) {
@@ -139,6 +151,60 @@ int supervisor_tls_files(const struct instance *instance, int *ret_cert_fd, int 
         *ret_key_fd = fds[1];
     }
     return r;
+}
+
+int supervisor_changes(const struct instance *instance, const char *id, int *ret_fd,
+                       struct error *err)
+{
+    struct call call = {REQUEST_CHANGES, id, .ret_fds = ret_fd, .fd_count = 1};
+    return perform(instance, call, err);
+}
+
+int supervisor_read_only(const struct instance *instance, const char *id, const char *path,
+                         struct error *err)
+{
+    return perform(instance, (struct call){REQUEST_READ_ONLY, id, .path = path}, err);
+}
+
+int supervisor_workspace_create(const struct instance *instance, const char *workspace,
+                                const uint8_t key[static DISK_KEY_SIZE], uint32_t size_mb,
+                                struct error *err)
+{
+    struct call call = {REQUEST_WORKSPACE_CREATE, .request.workspace.size_mb = size_mb,
+                        .workspace = workspace, .key = key};
+    return perform(instance, call, err);
+}
+
+int supervisor_workspace_mount(const struct instance *instance, const char *id,
+                               const char *workspace, const uint8_t key[static DISK_KEY_SIZE],
+                               const char *path, bool read_only, struct error *err)
+{
+    struct call call = {
+        REQUEST_WORKSPACE_MOUNT, id,        .request.workspace.read_only = read_only, .path = path,
+        .workspace = workspace,  .key = key};
+    return perform(instance, call, err);
+}
+
+int supervisor_workspace_grow(const struct instance *instance, const char *workspace,
+                              uint32_t size_mb, struct error *err)
+{
+    struct call call = {REQUEST_WORKSPACE_GROW, .request.workspace.size_mb = size_mb,
+                        .workspace = workspace, .patience_ms = COPY_TIMEOUT_MS};
+    return perform(instance, call, err);
+}
+
+int supervisor_workspace_copy(const struct instance *instance, const char *workspace,
+                              const char *target, struct error *err)
+{
+    struct call call = {REQUEST_WORKSPACE_COPY, .workspace = workspace, .target = target,
+                        .patience_ms = COPY_TIMEOUT_MS};
+    return perform(instance, call, err);
+}
+
+int supervisor_workspace_delete(const struct instance *instance, const char *workspace,
+                                struct error *err)
+{
+    return perform(instance, (struct call){REQUEST_WORKSPACE_DELETE, .workspace = workspace}, err);
 }
 
 int supervisor_stop(const struct instance *instance, struct error *err)

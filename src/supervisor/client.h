@@ -2,6 +2,8 @@
  * unknown, or that has ended where a running one is needed, is -ESRCH. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "supervisor/instance.h"
 #include "supervisor/protocol.h"
 
@@ -44,6 +46,38 @@ int supervisor_network(const struct instance *instance, const char *id,
 /* Opens --tls-cert and --tls-key afresh. They may be readable by root alone. */
 int supervisor_tls_files(const struct instance *instance, int *ret_cert_fd, int *ret_key_fd,
                          struct error *err);
+
+/* Between supervisor_await_end() and supervisor_forget(): the files that the sandbox changed
+ * outside its workspaces, as protocol.h describes. Read it with pread(). -ENODATA if the
+ * supervisor was restarted in between. */
+int supervisor_changes(const struct instance *instance, const char *id, int *ret_fd,
+                       struct error *err);
+
+/* Makes an existing file or folder of a running sandbox read-only, for good. A path here and
+ * below is absolute and has no symbolic link or ".."; otherwise -EINVAL. */
+int supervisor_read_only(const struct instance *instance, const char *id, const char *path,
+                         struct error *err);
+
+/* The supervisor knows a workspace only as an image with an id, and keeps no key.
+ *   -ENOENT no such image       -EKEYREJECTED wrong key   -EUCLEAN damaged
+ *   -ENOSPC the host is full    -EBUSY in use by a sandbox, after waiting 3 s for it */
+int supervisor_workspace_create(const struct instance *instance, const char *workspace,
+                                const uint8_t key[static DISK_KEY_SIZE], uint32_t size_mb,
+                                struct error *err);
+/* Until the sandbox ends. `path` is made if it is missing, and cannot be inside another mount. */
+int supervisor_workspace_mount(const struct instance *instance, const char *id,
+                               const char *workspace, const uint8_t key[static DISK_KEY_SIZE],
+                               const char *path, bool read_only, struct error *err);
+/* -EBUSY only on a host that lacks CAP_SYS_RESOURCE. */
+int supervisor_workspace_grow(const struct instance *instance, const char *workspace,
+                              uint32_t size_mb, struct error *err);
+/* Makes or replaces `target`, which must not be in use, with a consistent copy under the same
+ * key. So a checkpoint is a copy to a new id, and restoring one is a copy back. */
+int supervisor_workspace_copy(const struct instance *instance, const char *workspace,
+                              const char *target, struct error *err);
+/* One that is missing is no failure. */
+int supervisor_workspace_delete(const struct instance *instance, const char *workspace,
+                                struct error *err);
 
 /* For root: ends every sandbox, then the server. */
 int supervisor_stop(const struct instance *instance, struct error *err);

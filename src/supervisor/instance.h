@@ -18,7 +18,7 @@
 #define UID_ZYGOTE (UID_FIRST + 3)
 
 struct instance {
-    /* Root only. Holds store/ (the gateway's) and disks/. */
+    /* Root only. Holds store/ (the gateway's), disks/ and workspaces/. */
     char data[PATH_MAX - 128];
     /* Holds what does not outlive a boot, and is open to our services:
      *   supervisor.sock       see protocol.h

@@ -130,15 +130,17 @@ static void on_built(struct supervisor *supervisor, struct watch *watch)
     struct record *record = &sandbox->record;
     enum end_cause ended_meanwhile = record->status.cause;
     struct worker_report report;
+    int fds[LAUNCHED_FD_COUNT];
 
-    worker_read_report(watch->fd, &report);
+    worker_read_report(watch->fd, &report, fds, ARRAY_SIZE(fds));
     watch_close(supervisor, watch);
     record->status.cause = END_NONE;
-    record->guest_pid = report.launched.guest_pid;
-    record->root_uid = report.launched.root_uid;
-    memcpy(sandbox->listeners, report.launched.listeners, sizeof sandbox->listeners);
-    if (report.launched.guest_pidfd >= 0)
-        sandbox_watch_guest(supervisor, sandbox, report.launched.guest_pidfd);
+    record->guest_pid = report.guest_pid;
+    record->root_uid = report.root_uid;
+    sandbox->disk = fds[LAUNCHED_FD_DISK];
+    memcpy(sandbox->listeners, fds + LAUNCHED_FD_LISTENERS, sizeof sandbox->listeners);
+    if (fds[LAUNCHED_FD_GUEST] >= 0)
+        sandbox_watch_guest(supervisor, sandbox, fds[LAUNCHED_FD_GUEST]);
     else if (report.error.code == 0)
         fail(&report.error, -EMFILE, "the supervisor is out of descriptors");
 
@@ -182,7 +184,7 @@ static void on_erased(struct supervisor *supervisor, struct watch *watch)
     struct sandbox *sandbox = watch->owner;
     struct worker_report report;
 
-    worker_read_report(watch->fd, &report);
+    worker_read_report(watch->fd, &report, &sandbox->changes, 1);
     watch_close(supervisor, watch);
     if (report.error.code < 0) {
         retry_erasing(supervisor, sandbox, &report.error);
@@ -202,10 +204,13 @@ static void start_erasing(struct supervisor *supervisor, struct sandbox *sandbox
     int fd;
 
     roster_set_phase(supervisor, sandbox, PHASE_ERASING);
-    if (worker_start_eraser(supervisor, sandbox, &fd, &err) < 0)
+    if (worker_start_eraser(supervisor, sandbox, &fd, &err) < 0) {
         retry_erasing(supervisor, sandbox, &err);
-    else
-        watch_start(supervisor, &sandbox->worker, fd, on_erased, sandbox);
+        return;
+    }
+    /* The eraser's copy is the last, so the unmount falls to it. */
+    close_fd(&sandbox->disk);
+    watch_start(supervisor, &sandbox->worker, fd, on_erased, sandbox);
 }
 
 /* The one that a client has waited for longest, or else one for the pool. */

@@ -18,6 +18,19 @@
 #define SANDBOX_MAX_MEMORY_MB (4U << 20)
 #define SANDBOX_MAX_DISK_MB (4U << 20)
 
+#define WORKSPACE_ID_SIZE 22 /* 21 of [a-z0-9], NUL */
+#define WORKSPACE_MIN_MB 16
+#define WORKSPACE_MAX_MB (4U << 20)
+#define DISK_KEY_SIZE 64
+#define SANDBOX_PATH_SIZE 1024
+
+/* A list of changed files is a run of entries: one of these letters, a path, NUL. */
+#define CHANGE_CREATED 'C'
+#define CHANGE_MODIFIED 'M' /* or opened for writing */
+#define CHANGE_DELETED 'D'
+#define CHANGE_MORE '+' /* last, with no path: the list is incomplete */
+#define CHANGES_MAX_BYTES (256U << 10)
+
 struct sandbox_size {
     uint32_t cpu;
     uint32_t memory_mb;
@@ -71,7 +84,22 @@ enum request_kind {
     REQUEST_NETWORK,
     REQUEST_TLS_FILES,
     REQUEST_STOP,
+    REQUEST_CHANGES,
+    REQUEST_READ_ONLY,
+    REQUEST_WORKSPACE_CREATE,
+    REQUEST_WORKSPACE_MOUNT,
+    REQUEST_WORKSPACE_GROW,
+    REQUEST_WORKSPACE_COPY,
+    REQUEST_WORKSPACE_DELETE,
     REQUEST_KIND_COUNT,
+};
+
+struct workspace_order {
+    char id[WORKSPACE_ID_SIZE];
+    char target_id[WORKSPACE_ID_SIZE];
+    uint8_t key[DISK_KEY_SIZE];
+    uint32_t size_mb;
+    uint32_t read_only;
 };
 
 struct supervisor_request {
@@ -80,6 +108,8 @@ struct supervisor_request {
     struct sandbox_spec spec;
     int64_t timeout_ms;
     int32_t family;
+    char path[SANDBOX_PATH_SIZE];
+    struct workspace_order workspace;
 };
 
 struct supervisor_reply {

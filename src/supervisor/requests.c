@@ -159,6 +159,18 @@ static int handle_tls_files(struct supervisor *supervisor, struct call *call, st
     return 0;
 }
 
+static int handle_changes(struct supervisor *supervisor, struct call *call, struct error *err)
+{
+    (void)supervisor;
+    call->fds[0] = fcntl(call->sandbox->changes, F_DUPFD_CLOEXEC, 0);
+    return call->fds[0] < 0 ? fail(err, -ENODATA, "the changed files are not known") : 0;
+}
+
+static int handle_errand(struct supervisor *supervisor, struct call *call, struct error *err)
+{
+    return worker_start_errand(supervisor, &call->request, call->sandbox, &call->connection, err);
+}
+
 static int handle_stop(struct supervisor *supervisor, struct call *call, struct error *err)
 {
     if (supervisor->stop_waiter >= 0)
@@ -186,6 +198,13 @@ static const struct {
     [REQUEST_NETWORK] = {handle_network, FROM_EGRESS, ABOUT_RUNNING_SANDBOX},
     [REQUEST_TLS_FILES] = {handle_tls_files, FROM_GATEWAY, ABOUT_NOTHING},
     [REQUEST_STOP] = {handle_stop, FROM_ROOT, ABOUT_NOTHING},
+    [REQUEST_CHANGES] = {handle_changes, FROM_GATEWAY, ABOUT_ANY_SANDBOX},
+    [REQUEST_READ_ONLY] = {handle_errand, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
+    [REQUEST_WORKSPACE_CREATE] = {handle_errand, FROM_GATEWAY, ABOUT_NOTHING},
+    [REQUEST_WORKSPACE_MOUNT] = {handle_errand, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
+    [REQUEST_WORKSPACE_GROW] = {handle_errand, FROM_GATEWAY, ABOUT_NOTHING},
+    [REQUEST_WORKSPACE_COPY] = {handle_errand, FROM_GATEWAY, ABOUT_NOTHING},
+    [REQUEST_WORKSPACE_DELETE] = {handle_errand, FROM_GATEWAY, ABOUT_NOTHING},
 };
 
 static unsigned identify_caller(int connection)
@@ -207,15 +226,22 @@ static unsigned identify_caller(int connection)
     }
 }
 
+#define IS_TERMINATED(text) (memchr(text, 0, sizeof(text)) != NULL)
+
+static bool is_well_formed(const struct supervisor_request *request)
+{
+    return request->kind < REQUEST_KIND_COUNT && IS_TERMINATED(request->id) &&
+           IS_TERMINATED(request->spec.template_name) && IS_TERMINATED(request->path) &&
+           IS_TERMINATED(request->workspace.id) && IS_TERMINATED(request->workspace.target_id) &&
+           request->timeout_ms >= 0 && request->timeout_ms <= TIMEOUT_MAX_MS;
+}
+
 static int dispatch(struct supervisor *supervisor, struct call *call, struct error *err)
 {
-    const struct supervisor_request *request = &call->request;
+    struct supervisor_request *request = &call->request;
 
-    if (unix_receive(call->connection, &call->request, sizeof *request, NULL, 0) !=
-            sizeof *request ||
-        request->kind >= REQUEST_KIND_COUNT || !memchr(request->id, 0, sizeof request->id) ||
-        !memchr(request->spec.template_name, 0, sizeof request->spec.template_name) ||
-        request->timeout_ms < 0 || request->timeout_ms > TIMEOUT_MAX_MS)
+    if (unix_receive(call->connection, request, sizeof *request, NULL, 0) != sizeof *request ||
+        !is_well_formed(request))
         return fail(err, -EBADMSG, "the request to the supervisor is malformed");
     if (!(handlers[request->kind].callers & identify_caller(call->connection)))
         return fail(err, -EPERM, "this process may not make that request");
@@ -238,6 +264,7 @@ static void on_request(struct supervisor *supervisor, struct watch *watch)
 
     free(watch);
     reply.error.code = dispatch(supervisor, &call, &reply.error);
+    explicit_bzero(call.request.workspace.key, sizeof call.request.workspace.key);
     reply.status = call.status;
     while (fd_count < NETWORK_FDS_MAX && call.fds[fd_count] >= 0)
         fd_count++;

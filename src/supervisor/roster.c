@@ -45,6 +45,7 @@ struct sandbox *roster_add(struct supervisor *supervisor, const struct record *r
     size_t place = roster_after(supervisor, record->status.id);
 
     *sandbox = (struct sandbox){.record = *record, .guest.fd = -1, .worker.fd = -1, .creator = -1};
+    sandbox->disk = sandbox->changes = -1;
     sandbox->asked_at = NO_DEADLINE;
     for (size_t i = 0; i < NETWORK_FDS_MAX; i++)
         sandbox->listeners[i] = -1;
@@ -79,6 +80,7 @@ void roster_remove(struct supervisor *supervisor, struct sandbox *sandbox)
         supervisor->sandboxes[i - 1] = supervisor->sandboxes[i];
     supervisor->sandbox_count--;
     supervisor->in_phase[sandbox->record.phase]--;
+    close_fd(&sandbox->changes);
     free(sandbox);
 }
 

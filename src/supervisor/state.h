@@ -47,6 +47,8 @@ struct sandbox {
     struct watch guest;  /* its pidfd */
     struct watch worker; /* where its builder or eraser reports */
     int listeners[NETWORK_FDS_MAX];
+    int disk;         /* a mount of it, to list its changes by; or -1 */
+    int changes;      /* that list, once it is erased; or -1 */
     int creator;      /* the connection that waits for it, or -1 */
     int64_t asked_at; /* NO_DEADLINE while nobody has */
     int64_t timeout_ms;
@@ -139,13 +141,26 @@ void sandboxes_report_end(struct supervisor *supervisor);
 /* worker.c */
 struct worker_report {
     struct error error;
-    struct launched launched;
+    pid_t guest_pid;
+    uid_t root_uid;
 };
 int worker_start_builder(struct supervisor *supervisor, const struct sandbox *sandbox, int *ret_fd,
                          struct error *err);
 int worker_start_eraser(struct supervisor *supervisor, const struct sandbox *sandbox, int *ret_fd,
                         struct error *err);
-void worker_read_report(int fd, struct worker_report *ret_report);
+void worker_read_report(int fd, struct worker_report *ret_report, int *ret_fds, size_t fd_count);
+/* Takes the connection. `sandbox` may be NULL. */
+int worker_start_errand(const struct supervisor *supervisor,
+                        const struct supervisor_request *request, const struct sandbox *sandbox,
+                        int *connection, struct error *err);
+
+/* errands.c */
+struct errand {
+    const struct supervisor_request *request;
+    const struct sandbox *sandbox;
+    int guest_pidfd;
+};
+int errand_run(const struct supervisor *supervisor, const struct errand *errand, struct error *err);
 
 /* adopt.c */
 int sandboxes_adopt(struct supervisor *supervisor, struct error *err);

@@ -100,9 +100,8 @@ static int make_folders(const struct instance *instance, struct error *err)
         const char *parent, *name;
         mode_t mode;
     } folders[] = {
-        {instance->data, "disks", 0700},
-        {instance->run, "records", 0700},
-        {instance->run, "guests", 0711},
+        {instance->data, "disks", 0700},  {instance->data, "workspaces", 0700},
+        {instance->run, "records", 0700}, {instance->run, "guests", 0711},
         {instance->run, "logs", 0711},
     };
 

@@ -1,4 +1,4 @@
-/* The forked processes that build and erase sandboxes. Each sends one report and exits. */
+/* The forked processes that do whatever can block. Each sends one message and exits. */
 #include <errno.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -6,19 +6,31 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/log.h"
 #include "base/unix.h"
+#include "supervisor/namespace/changes.h"
 #include "supervisor/state.h"
 
 #define WORKER_TIMEOUT_S 120
+#define ERRAND_TIMEOUT_S 3600 /* it may copy a large workspace */
 
 enum {
     WORKER_FD_REPORT = 3,
-    WORKER_FD_ZYGOTE,
+    WORKER_FD_TOOL, /* the one other descriptor that its work needs */
     WORKER_FD_COUNT
 };
 
-/* Like fork(): 0 in the worker, which keeps no descriptor but its own. */
-static int fork_worker(int zygote_socket, int *ret_fd, struct error *err)
+static void keep_only(int report_fd, int tool_fd)
+{
+    int fds[WORKER_FD_COUNT] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, report_fd, tool_fd};
+
+    if (fd_arrange(fds, WORKER_FD_COUNT) < 0 ||
+        close_range(WORKER_FD_REPORT, WORKER_FD_TOOL, CLOSE_RANGE_CLOEXEC) < 0)
+        _exit(1);
+}
+
+/* Like fork(): 0 in the worker, which dies with the supervisor. */
+static int fork_worker(int tool_fd, int *ret_fd, struct error *err)
 {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
@@ -26,12 +38,9 @@ static int fork_worker(int zygote_socket, int *ret_fd, struct error *err)
 
     pid_t supervisor = getpid(), pid = fork();
     if (pid == 0) {
-        int fds[WORKER_FD_COUNT] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, pair[1],
-                                    zygote_socket};
-        if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != supervisor ||
-            fd_arrange(fds, WORKER_FD_COUNT) < 0 ||
-            close_range(WORKER_FD_REPORT, WORKER_FD_ZYGOTE, CLOSE_RANGE_CLOEXEC) < 0)
+        if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != supervisor)
             _exit(1);
+        keep_only(pair[1], tool_fd);
         alarm(WORKER_TIMEOUT_S);
         return 0;
     }
@@ -44,14 +53,22 @@ static int fork_worker(int zygote_socket, int *ret_fd, struct error *err)
     return pid;
 }
 
-static _Noreturn void send_report(const struct worker_report *report, bool with_fds)
+/* The descriptors end at the first -1. */
+static _Noreturn void send_report(const struct worker_report *report, const int *fds, size_t most)
 {
-    int fds[1 + NETWORK_FDS_MAX] = {report->launched.guest_pidfd};
-    size_t count = with_fds ? 1 : 0;
+    size_t count = 0;
 
-    for (size_t i = 0; with_fds && i < NETWORK_FDS_MAX && report->launched.listeners[i] >= 0; i++)
-        fds[count++] = report->launched.listeners[i];
+    while (report->error.code == 0 && count < most && fds[count] >= 0)
+        count++;
     _exit(unix_send(WORKER_FD_REPORT, report, sizeof *report, fds, count) < 0);
+}
+
+void worker_read_report(int fd, struct worker_report *ret_report, int *ret_fds, size_t fd_count)
+{
+    if (unix_receive(fd, ret_report, sizeof *ret_report, ret_fds, fd_count) != sizeof *ret_report) {
+        *ret_report = (struct worker_report){0};
+        fail(&ret_report->error, -EIO, "the worker died or ran out of time");
+    }
 }
 
 int worker_start_builder(struct supervisor *supervisor, const struct sandbox *sandbox, int *ret_fd,
@@ -66,40 +83,62 @@ int worker_start_builder(struct supervisor *supervisor, const struct sandbox *sa
     if (r != 0)
         return r;
 
+    struct launched launched = {0};
     struct worker_report report = {0};
     struct launch_order order = {
         .id = record->status.id,
         .size = record->spec.size,
         .template_root = template->root,
-        .zygote_socket = template->zygote.fd < 0 ? -1 : WORKER_FD_ZYGOTE,
+        .zygote_socket = template->zygote.fd < 0 ? -1 : WORKER_FD_TOOL,
     };
-    report.error.code = sandbox_launch(&supervisor->site, &order, &report.launched, &report.error);
-    send_report(&report, report.error.code == 0);
+    report.error.code = sandbox_launch(&supervisor->site, &order, &launched, &report.error);
+    report.guest_pid = launched.guest_pid;
+    report.root_uid = launched.root_uid;
+    send_report(&report, launched.fds, LAUNCHED_FD_COUNT);
 }
 
 int worker_start_eraser(struct supervisor *supervisor, const struct sandbox *sandbox, int *ret_fd,
                         struct error *err)
 {
-    int r = fork_worker(-1, ret_fd, err);
+    const struct record *record = &sandbox->record;
+    const struct site *site = &supervisor->site;
+
+    int r = fork_worker(sandbox->disk, ret_fd, err);
     if (r != 0)
         return r;
 
     struct worker_report report = {0};
-    report.error.code = sandbox_erase(&supervisor->site, sandbox->record.status.id,
-                                      sandbox->record.root_uid, &report.error);
-    send_report(&report, false);
+    struct error *failure = &report.error;
+    int changes = -1;
+    _auto_free_ char *template_root =
+        xasprintf("%s/templates/%s/rootfs", site->instance->run, record->spec.template_name);
+
+    r = sandbox_vacate(site, record->status.id, record->root_uid, failure);
+    if (r == 0 && record->handed_out && sandbox->disk >= 0 &&
+        changes_list(WORKER_FD_TOOL, template_root, &changes, failure) < 0)
+        log_warning("%s: %s", record->status.id, failure->message);
+    if (sandbox->disk >= 0)
+        close(WORKER_FD_TOOL);
+    failure->code = r ?: sandbox_erase_disk(site, record->status.id, failure);
+    send_report(&report, &changes, 1);
 }
 
-void worker_read_report(int fd, struct worker_report *ret_report)
+/* An errand outlives the supervisor, so that it never leaves a workspace frozen. */
+int worker_start_errand(const struct supervisor *supervisor,
+                        const struct supervisor_request *request, const struct sandbox *sandbox,
+                        int *connection, struct error *err)
 {
-    int fds[1 + NETWORK_FDS_MAX];
-
-    if (unix_receive(fd, ret_report, sizeof *ret_report, fds, ARRAY_SIZE(fds)) !=
-        sizeof *ret_report) {
-        *ret_report = (struct worker_report){0};
-        fail(&ret_report->error, -EIO, "the worker died or ran out of time");
+    pid_t pid = fork();
+    if (pid < 0)
+        return fail_errno(err, "start a worker");
+    if (pid > 0) {
+        close_fd(connection);
+        return 0;
     }
-    ret_report->launched.guest_pidfd = fds[0];
-    for (size_t i = 0; i < NETWORK_FDS_MAX; i++)
-        ret_report->launched.listeners[i] = fds[1 + i];
+
+    keep_only(*connection, sandbox ? sandbox->guest.fd : -1);
+    alarm(ERRAND_TIMEOUT_S);
+    *connection = WORKER_FD_REPORT;
+    int r = errand_run(supervisor, &(struct errand){request, sandbox, WORKER_FD_TOOL}, err);
+    _exit(requests_reply(connection, NULL, r < 0 ? err : NULL) < 0);
 }

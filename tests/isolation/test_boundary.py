@@ -8,6 +8,7 @@ import secrets
 import shlex
 import socket
 import subprocess
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -128,7 +129,7 @@ def test_root_inside_is_nobody_outside_and_each_sandbox_has_its_own_uids(server,
     firsts = sorted(host_uid(guest_pid(server, each.sandbox_id)) for each in sandboxes)
     assert in_command(sandboxes[0], "id -u") == "0"
     assert firsts[0] > 1 << 30
-    assert all(later - earlier >= 65536 for earlier, later in zip(firsts, firsts[1:], strict=False))
+    assert all(later - earlier >= 65536 for earlier, later in pairwise(firsts))
 
 
 def test_user_has_passwordless_sudo(sandbox):

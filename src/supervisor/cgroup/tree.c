@@ -80,7 +80,7 @@ int cgroup_take_scope(const char *const *argv, struct error *err)
     static const char *const prefix[] = {"systemd-run", "--quiet",           "--scope",
                                          "--collect",   "--property",        "Delegate=yes",
                                          "--property",  "TasksMax=infinity", "--"};
-    struct cgroup own;
+    struct cgroup own = {0};
     size_t count = 0;
 
     if (cgroup_find_own(&own, err) < 0)
@@ -131,7 +131,7 @@ int cgroup_tree_open(const char *run, const char *name, const struct cgroup_limi
 {
     _auto_free_ char *note = xasprintf("%s/cgroup-tree.1", run);
     _auto_free_ char *folder = xasprintf("areia-%s", name);
-    struct cgroup own;
+    struct cgroup own = {0};
 
     if (recall_occupied_tree(note, ret_tree))
         return 0;

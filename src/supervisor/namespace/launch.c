@@ -20,12 +20,12 @@
 #include "base/file.h"
 #include "base/subprocess.h"
 #include "base/unix.h"
-#include "supervisor/disk.h"
 #include "supervisor/guest_contract.h"
 #include "supervisor/namespace/network.h"
 #include "supervisor/namespace/rootfs.h"
 #include "supervisor/namespace/seccomp.h"
 #include "supervisor/namespace/zygote.h"
+#include "supervisor/storage/disk.h"
 #include "supervisor/uids.h"
 
 #define BLANK_DISK "blank.img"
@@ -46,7 +46,7 @@ int site_prepare(struct site *site, struct error *err)
 
     if (rootfs_prepare_stage(site->stage, err) < 0 || seccomp_compile(&site->filter, err) < 0)
         return err->code;
-    return disk_format(blank, SANDBOX_DEFAULT_DISK_MB, err);
+    return disk_make_blank(blank, SANDBOX_DEFAULT_DISK_MB, err);
 }
 
 char *site_disk_path(const struct site *site, const char *id)
@@ -132,7 +132,7 @@ static int clone_guest(const struct site *site, struct luggage *luggage, struct 
     struct clone_args arguments = {
         .flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC |
                  CLONE_NEWUTS | CLONE_PARENT | CLONE_PIDFD,
-        .pidfd = (uintptr_t)&launched->guest_pidfd,
+        .pidfd = (uintptr_t)&launched->fds[LAUNCHED_FD_GUEST],
     };
 
     if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0 || seteuid(launched->root_uid) < 0)
@@ -182,7 +182,9 @@ static int furnish(const struct site *site, const struct launch_order *order,
         disk_create(image, order->size.disk_mb, fits_blank ? blank : NULL, &parts.disk_mount_fd,
                     err) < 0)
         return err->code;
-    if (setns(launched->guest_pidfd, CLONE_NEWNS | CLONE_NEWNET) < 0 || chdir(site->stage) < 0)
+    launched->fds[LAUNCHED_FD_DISK] = parts.disk_mount_fd;
+    if (setns(launched->fds[LAUNCHED_FD_GUEST], CLONE_NEWNS | CLONE_NEWNET) < 0 ||
+        chdir(site->stage) < 0)
         return fail_errno(err, "enter the sandbox");
     return rootfs_assemble(&parts, err);
 }
@@ -210,13 +212,14 @@ int sandbox_launch(const struct site *site, const struct launch_order *order,
 
     /* If the guest has failed already, await_exec() says why. */
     unix_send(luggage.control[1], "", 1, NULL, 0);
-    if (network_set_up(launched->listeners, err) < 0 || await_exec(luggage.control[1], err) < 0)
+    if (network_set_up(launched->fds + LAUNCHED_FD_LISTENERS, err) < 0 ||
+        await_exec(luggage.control[1], err) < 0)
         return err->code;
 
     if (order->zygote_socket < 0)
         return 0;
-    return zygote_fork_kernel(order->zygote_socket, launched->guest_pidfd, launched->root_uid,
-                              luggage.kernel[1], &luggage.doors, err);
+    return zygote_fork_kernel(order->zygote_socket, launched->fds[LAUNCHED_FD_GUEST],
+                              launched->root_uid, luggage.kernel[1], &luggage.doors, err);
 }
 
 /* A worker that died may have left a guest whose pid nobody knows. */
@@ -229,9 +232,8 @@ static void kill_stray_guest(const struct site *site, const char *id)
         pidfd_send_signal(pidfd, SIGKILL, NULL, 0);
 }
 
-int sandbox_erase(const struct site *site, const char *id, uid_t root_uid, struct error *err)
+int sandbox_vacate(const struct site *site, const char *id, uid_t root_uid, struct error *err)
 {
-    _auto_free_ char *image = site_disk_path(site, id);
     _auto_free_ char *socket_path = xasprintf("%s/guests/%s", site->instance->run, id);
     int r;
 
@@ -244,5 +246,11 @@ int sandbox_erase(const struct site *site, const char *id, uid_t root_uid, struc
         return r;
 
     uids_release(root_uid);
+    return 0;
+}
+
+int sandbox_erase_disk(const struct site *site, const char *id, struct error *err)
+{
+    _auto_free_ char *image = site_disk_path(site, id);
     return disk_erase(image, err);
 }

@@ -27,16 +27,24 @@ struct launch_order {
     int zygote_socket; /* or -1 */
 };
 
+enum {
+    LAUNCHED_FD_GUEST, /* a pidfd */
+    LAUNCHED_FD_DISK,  /* a mount */
+    LAUNCHED_FD_LISTENERS,
+    LAUNCHED_FD_COUNT = LAUNCHED_FD_LISTENERS + NETWORK_FDS_MAX,
+};
+
 struct launched {
     pid_t guest_pid; /* a child of the worker's parent */
     uid_t root_uid;
-    int guest_pidfd;
-    int listeners[NETWORK_FDS_MAX];
+    int fds[LAUNCHED_FD_COUNT];
 };
 
-/* After a failure, sandbox_erase() removes what was made. `launched` starts zeroed. */
+/* After a failure, the two below remove what was made. `launched` starts zeroed. */
 int sandbox_launch(const struct site *site, const struct launch_order *order,
                    struct launched *launched, struct error *err);
 
-/* Works on whatever is left of a sandbox, so it can be repeated. `root_uid` may be 0. */
-int sandbox_erase(const struct site *site, const char *id, uid_t root_uid, struct error *err);
+/* Both work on whatever is left of a sandbox, so they can be repeated. The first ends its
+ * processes and removes all but its disk; `root_uid` may be 0. */
+int sandbox_vacate(const struct site *site, const char *id, uid_t root_uid, struct error *err);
+int sandbox_erase_disk(const struct site *site, const char *id, struct error *err);

@@ -11,11 +11,10 @@
 
 #include "base/fd.h"
 #include "base/file.h"
-#include "supervisor/disk.h"
 #include "supervisor/guest_contract.h"
 
-#define UPPER "disk/" DISK_SECRET_FOLDER "/upper"
-#define WORK "disk/" DISK_SECRET_FOLDER "/work"
+#define UPPER "disk/" ROOTFS_UPPER
+#define WORK "disk/" IMAGE_SECRET_FOLDER "/work"
 #define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
 #define PTYS_MAX 128
 #define TTY_GID 5

@@ -5,7 +5,10 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "base/error.h"
+#include "supervisor/storage/image.h"
+
+/* The overlay's upper layer, relative to the root of the disk. */
+#define ROOTFS_UPPER IMAGE_SECRET_FOLDER "/upper"
 
 /* Makes the mount points, once. */
 int rootfs_prepare_stage(const char *stage, struct error *err);
