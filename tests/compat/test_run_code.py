@@ -1,7 +1,24 @@
 """Every public interpreter method of the Python SDK, sync and async."""
 
+import socket
+from importlib.metadata import version
+
 import pytest
 from e2b import NotFoundException, TimeoutException
+from e2b_code_interpreter import AsyncSandbox, Sandbox
+
+
+@pytest.fixture(autouse=True)
+def wildcard_host(monkeypatch):
+    """Before 2.9 the SDK ignores E2B_SANDBOX_URL and calls https://49999-ID.DOMAIN. This stands in
+    for the DNS record and the certificate, which tests/proxy covers."""
+    if not version("e2b-code-interpreter").startswith("2.8."):
+        return
+    resolve = socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda _, *a, **k: resolve("127.0.0.1", *a, **k))
+    for sandbox_class in Sandbox, AsyncSandbox:
+        url = property(lambda sandbox: f"http://{sandbox.get_host(49999)}")
+        monkeypatch.setattr(sandbox_class, "_jupyter_url", url)
 
 
 def test_run_code_returns_output_results_and_errors(interpreter):

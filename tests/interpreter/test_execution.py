@@ -231,7 +231,7 @@ def test_a_kernel_that_cannot_start_says_why(make_sandbox):
         ("/execute", '{"code":"","language":"cobol"}', 400, "cobol"),
         ("/execute", '{"code":"","language":"js","context_id":"x"}', 400, "Only one"),
         ("/execute", '{"code":"","context_id":"x"}', 404, "Context x not found"),
-        ("/execute", '{"code":"","env_vars":{"A=B":"c"}}', 400, "A=B"),
+        ("/execute", '{"code":"","env_vars":{"A=B":"c"}}', 400, "'='"),
         ("/contexts", '{"cwd":"/nowhere"}', 400, "/nowhere"),
     ],
 )

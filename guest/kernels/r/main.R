@@ -1,7 +1,8 @@
 # The kernel for R. Cells run in the global environment, which holds nothing of ours.
 local(envir = new.env(parent = baseenv()), {
-  # R cannot open a descriptor by its number, so `cat` relays each direction.
-  from_guest <- pipe("trap '' INT; exec cat <&3", "r", encoding = "native.enc")
+  # R cannot open a descriptor by its number, so a filter relays each direction. It also takes a
+  # carriage return for a line end, so those are escaped on the way in.
+  from_guest <- pipe(r"(trap '' INT; LC_ALL=C exec stdbuf -oL sed 's/\r/\\r/g' <&3)", "r")
   to_guest <- pipe("trap '' INT; exec cat >&3", "w")
   plots <- tempfile("plots")
   devices <- integer()
@@ -20,9 +21,8 @@ local(envir = new.env(parent = baseenv()), {
 
   unescape <- function(text) {
     escapes <- gregexpr("\\\\.", text, perl = TRUE)
-    regmatches(text, escapes) <- lapply(regmatches(text, escapes), function(found) {
-      ifelse(found == "\\n", "\n", "\\")
-    })
+    meanings <- c("\\n" = "\n", "\\r" = "\r", "\\\\" = "\\")
+    regmatches(text, escapes) <- lapply(regmatches(text, escapes), function(found) meanings[found])
     text
   }
 
@@ -96,7 +96,10 @@ local(envir = new.env(parent = baseenv()), {
     tryCatch(allowInterrupts(Sys.sleep(0)), interrupt = identity)
     before <- swap_environment(cell$env)
     send("started")
-    outcome <- tryCatch(allowInterrupts(evaluate(cell$code)), error = identity, interrupt = identity)
+    outcome <- tryCatch(
+      allowInterrupts(evaluate(gsub("\r\n", "\n", cell$code, fixed = TRUE))),
+      error = identity, interrupt = identity
+    )
     try(emit_plots())
     if (inherits(outcome, "error")) {
       emit_error(outcome)
