@@ -144,6 +144,17 @@ def test_a_death_between_cells_is_told_to_the_next_one(interpreter):
     assert "SIGKILL" in execution.logs.stderr[0]
 
 
+def test_a_warm_kernel_that_died_unused_is_replaced_in_silence(interpreter):
+    def find_warm_kernel():
+        command = "grep -l 'zygote[.]py' /proc/[0-9]*/cmdline | cut -d/ -f3"
+        return interpreter.commands.run(command).stdout.strip()
+
+    wait_until(find_warm_kernel, "the warm kernel")
+    interpreter.commands.run(f"kill -9 {find_warm_kernel()}", user="root")
+    execution = interpreter.run_code("1 + 1")
+    assert (execution.text, execution.error, execution.logs.stderr) == ("2", None, [])
+
+
 def test_a_kernel_that_ignores_interruption_is_replaced(server, interpreter):
     deaf = f"import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)\n{SPIN}"
     with streamed(server, interpreter, deaf):

@@ -51,5 +51,6 @@ test("contexts are created, listed, restarted and removed", async () => {
 
   await sandbox.removeCodeContext(context);
   assert.ok(!(await ids()).includes(context.id));
-  await assert.rejects(sandbox.runCode("1", { context }), NotFoundError);
+  // The SDK leaves its request timer running after an error, which would delay our exit.
+  await assert.rejects(sandbox.runCode("1", { context, requestTimeoutMs: 3000 }), NotFoundError);
 });

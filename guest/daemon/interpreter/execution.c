@@ -258,8 +258,10 @@ static void run_cell(struct turn *turn, const struct cell *cell, struct reply *r
         }
         reply->lost |= http_client_gone(reply->exchange);
         r = reply->lost ? 0 : run_in_kernel(turn, cell, reply, &err);
-        if (r == -ESTALE)
+        if (r == -ESTALE) {
+            journal_info("The warm kernel is stale or gone, so a cold one starts");
             kernel_free(&context->kernel);
+        }
     } while (r == -ESTALE);
 
     if (r == -ECANCELED) {

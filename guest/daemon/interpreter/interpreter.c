@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 
+#include "base/clock.h"
 #include "base/json.h"
 #include "daemon/interpreter/execution.h"
 #include "daemon/interpreter/idle.h"
@@ -143,10 +144,13 @@ static int read_body(struct http_exchange *exchange, struct claim *claim, json_t
                      struct error *err)
 {
     _auto_buffer_ struct buffer text = BUFFER(BODY_MAX);
+    int64_t deadline = deadline_in(HTTP_BODY_TIMEOUT_MS);
     struct slice piece;
     int r;
 
     while ((r = http_read(exchange, &piece, err)) > 0) {
+        if (clock_now_ms() > deadline)
+            return fail(err, -ETIMEDOUT, "the request took too long to arrive");
         if (!buffer_append(&text, piece))
             return fail(err, -EFBIG, "the request is larger than %zu MiB", BODY_MAX / MIB);
         if (!claim_resize(claim, COPIES_OF_BODY * text.len))
