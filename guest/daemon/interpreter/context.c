@@ -55,9 +55,9 @@ static struct context *default_context(const struct language *language)
 {
     struct context *context;
 
-    TAILQ_FOREACH(context, &contexts, link)
-    if (context->is_default && context->language == language)
-        return context;
+    TAILQ_FOREACH (context, &contexts, link)
+        if (context->is_default && context->language == language)
+            return context;
     return add_context(language, resolve_cwd(NULL), true);
 }
 
@@ -80,8 +80,7 @@ int context_join(struct slice id, struct turn *turn, struct error *err)
     if (open_turn(turn, err) < 0)
         return err->code;
     WITH_LOCK(&lock);
-    TAILQ_FOREACH(context, &contexts, link)
-    {
+    TAILQ_FOREACH (context, &contexts, link) {
         if (slice_is(id, context->id)) {
             enqueue(context, turn);
             return 0;
@@ -229,7 +228,7 @@ json_t *context_list(void)
     for (const struct language *language = languages; language->name; language++)
         if (language->listed_from_start)
             default_context(language);
-    TAILQ_FOREACH(context, &contexts, link)
-    json_array_append_new(list, context_to_json(context));
+    TAILQ_FOREACH (context, &contexts, link)
+        json_array_append_new(list, context_to_json(context));
     return list;
 }

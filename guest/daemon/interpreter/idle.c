@@ -17,8 +17,8 @@ static void *discard_forever(void *unused)
 
         epoll_wait(epoll_fd, &event, 1, -1);
         WITH_LOCK(&lock);
-        LIST_FOREACH(kernel, &kernels, idle_link)
-        kernel_discard(kernel);
+        LIST_FOREACH (kernel, &kernels, idle_link)
+            kernel_discard(kernel);
     }
     return unused;
 }
