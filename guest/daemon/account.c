@@ -9,7 +9,14 @@
 #define TABLE_MAX MIB
 
 /* The columns of /etc/passwd and /etc/group. */
-enum { COLUMN_NAME, COLUMN_ID = 2, COLUMN_GID = 3, COLUMN_MEMBERS = 3, COLUMN_HOME = 5, COLUMNS };
+enum {
+    COLUMN_NAME,
+    COLUMN_ID = 2,
+    COLUMN_GID = 3,
+    COLUMN_MEMBERS = 3,
+    COLUMN_HOME = 5,
+    COLUMNS
+};
 
 struct row {
     struct slice columns[COLUMNS];

@@ -177,7 +177,8 @@ int call_wait(struct call *call, int fd, short events, struct error *err)
     struct pollfd fds[] = {{call->exchange->stream->fd, POLLRDHUP}, {fd, events}};
     int64_t keepalive_at = call->last_sent + call->keepalive_ms;
 
-    int ready = poll(fds, ARRAY_SIZE(fds), deadline_poll_timeout(MIN(call->deadline, keepalive_at)));
+    int ready =
+        poll(fds, ARRAY_SIZE(fds), deadline_poll_timeout(MIN(call->deadline, keepalive_at)));
     if (ready < 0 && errno != EINTR)
         return fail_errno(err, "poll");
     if (fds[0].revents)
@@ -232,7 +233,8 @@ static int read_headers(struct call *call, struct error *err)
     if (timeout_ms > 0)
         call->deadline = deadline_in(timeout_ms);
 
-    slice_to_int(http_header(call->exchange, "Keepalive-Ping-Interval"), 1, INT32_MAX, &keepalive_s);
+    slice_to_int(http_header(call->exchange, "Keepalive-Ping-Interval"), 1, INT32_MAX,
+                 &keepalive_s);
     call->keepalive_ms = keepalive_s * 1000;
     return 0;
 }
@@ -254,12 +256,12 @@ static int run(const struct rpc *rpc, struct call *call, struct error *err)
     return r;
 }
 
-
 static void describe_failure(struct call *call, int code, const struct error *err)
 {
     buffer_clear(&call->reply);
-    buffer_printf(&call->reply, "%s{\"code\":\"%s\",\"message\":",
-                  call->is_stream ? "{\"error\":" : "", code_of(code).name);
+    buffer_printf(&call->reply,
+                  "%s{\"code\":\"%s\",\"message\":", call->is_stream ? "{\"error\":" : "",
+                  code_of(code).name);
     http_format_json_string(&call->reply, slice_of(err->message));
     buffer_printf(&call->reply, "}%s", call->is_stream ? "}" : "");
 }

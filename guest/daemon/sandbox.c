@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/json.h"
 #include "base/thread.h"
@@ -46,8 +47,6 @@ static int gather_variables(const struct init_request *request, struct environme
 
     if (environment_merge_json(variables, request->template_variables, err) < 0)
         return fail_context(err, "templateEnv");
-    if (request->ca_bundle.len > 0 && trust_authorities(request->ca_bundle, variables, err) < 0)
-        return fail_context(err, "caBundle");
     if (environment_merge_json(variables, request->variables, err) < 0)
         return fail_context(err, "envVars");
 
@@ -57,26 +56,61 @@ static int gather_variables(const struct init_request *request, struct environme
     return 0;
 }
 
+static int describe(const struct init_request *request, struct sandbox *sandbox, struct error *err)
+{
+    if (gather_variables(request, &sandbox->variables, err) < 0) {
+        environment_free(&sandbox->variables);
+        return err->code;
+    }
+    sandbox->user = xstrdup(*request->user ? request->user : "root");
+    sandbox->workdir = *request->workdir ? xstrdup(request->workdir) : NULL;
+    sandbox->cpu_count = (int)request->cpu_count;
+    sandbox->memory_mb = (int)request->memory_mb;
+    return 0;
+}
+
+/* Other threads may be reading `plain`, so its variables are extended in a copy. That happens
+ * once: the next bundle finds them all set. */
+static int add_authorities(const struct sandbox *plain, struct slice pem, struct error *err)
+{
+    static struct sandbox trusting;
+    static char *latest;
+    _auto_environment_ struct environment variables = {0};
+
+    if (slice_equal(pem, slice_of(latest)))
+        return 0;
+    environment_merge(&variables, &plain->variables);
+    if (trust_authorities(pem, &variables, err) < 0)
+        return err->code;
+    free(latest);
+    latest = slice_dup(pem);
+
+    if (current != &trusting) {
+        trusting = *plain;
+        trusting.variables = (struct environment){take_ptr(&variables.entries), variables.count};
+        variables.count = 0;
+        current = &trusting;
+    }
+    return 0;
+}
+
 int sandbox_init(json_t *request, struct error *err)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static struct sandbox sandbox;
+    static struct sandbox plain;
     struct init_request parsed = {"", "", "", "", .cpu_count = 1};
 
     WITH_LOCK(&lock);
-    if (current)
-        return fail(err, -EEXIST, "the sandbox is already initialized");
-    if (parse_request(request, &parsed, err) < 0 ||
-        gather_variables(&parsed, &sandbox.variables, err) < 0) {
-        environment_free(&sandbox.variables);
+    if (parse_request(request, &parsed, err) < 0)
         return err->code;
-    }
+    if (current && parsed.ca_bundle.len == 0)
+        return fail(err, -EEXIST, "the sandbox is already initialized");
+    if (!current && describe(&parsed, &plain, err) < 0)
+        return err->code;
+    if (parsed.ca_bundle.len > 0)
+        return add_authorities(&plain, parsed.ca_bundle, err);
 
-    sandbox.user = xstrdup(*parsed.user ? parsed.user : "root");
-    sandbox.workdir = *parsed.workdir ? xstrdup(parsed.workdir) : NULL;
-    sandbox.cpu_count = (int)parsed.cpu_count;
-    sandbox.memory_mb = (int)parsed.memory_mb;
-    current = &sandbox;
+    current = &plain;
     return 0;
 }
 

@@ -1,4 +1,5 @@
-/* What the gateway says about this sandbox in POST /init. It is set once and never changes. */
+/* What the gateway says about this sandbox in POST /init. What sandbox_get() has returned
+ * never changes and is never freed. */
 #pragma once
 
 #include "daemon/account.h"
@@ -9,11 +10,11 @@ struct sandbox {
     char *workdir; /* NULL for the user's home */
     int cpu_count;
     int memory_mb;
-    /* Later wins: thread counts, the template's, CA paths, envVars, E2B_*. */
+    /* Later wins: thread counts, the template's, envVars, E2B_*. CA paths fill gaps. */
     struct environment variables;
 };
 
-/* -EEXIST the second time. */
+/* A later request can only add a `caBundle`, and is -EEXIST without one. */
 int sandbox_init(json_t *request, struct error *err);
 /* NULL before /init. Until then, no other request reaches a handler. */
 const struct sandbox *sandbox_get(void);

@@ -1,12 +1,15 @@
 /* Both children borrow our memory until they execute, as after vfork(). So nothing is copied, a
  * failure is reported by a plain store, and the keeper loads while the program already runs. In
- * return they must not allocate or lock, nor call glibc's set*id(), which acts on all our threads. */
+ * return they must not allocate or lock, nor call glibc's set*id(), which acts on all our threads.
+ */
 #include "daemon/spawn.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -24,8 +27,9 @@
 struct launch {
     const struct job_spec *spec;
     int status_fd;
-    pid_t leader;
-    int failure; /* an errno */
+    pid_t leader;              /* the kernel sets this before the leader runs… */
+    atomic_int leader_borrows; /* …and clears this when it has let go of our memory */
+    int failure;               /* an errno */
     const char *failed_step;
     _Alignas(16) char keeper_stack[CHILD_STACK_SIZE], leader_stack[CHILD_STACK_SIZE];
 };
@@ -114,8 +118,10 @@ static int run_keeper(void *argument)
     char leader[sizeof "-2147483648"];
 
     require(launch, prctl(PR_SET_CHILD_SUBREAPER, 1), "become a subreaper");
-    launch->leader = clone(run_leader, launch->leader_stack + CHILD_STACK_SIZE, BORROWING, launch);
-    require(launch, launch->leader, "fork");
+    int r = clone(run_leader, launch->leader_stack + CHILD_STACK_SIZE,
+                  BORROWING | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID, launch, &launch->leader,
+                  NULL, &launch->leader_borrows);
+    require(launch, r, "fork");
     if (launch->failure)
         return 127;
 
@@ -141,11 +147,17 @@ int spawn_job(const struct job_spec *spec, int status_fd, struct spawned *ret_sp
     launch.spec = spec;
     launch.status_fd = status_fd;
     launch.leader = launch.failure = 0;
+    launch.leader_borrows = 1;
     pid_t keeper = clone(run_keeper, launch.keeper_stack + CHILD_STACK_SIZE,
                          BORROWING | CLONE_PIDFD, &launch, &keeper_fd);
     if (keeper < 0)
         return fail_errno(err, "fork");
-    /* The leader's change of user has reset this, from fs.suid_dumpable, on the memory we shared. */
+
+    /* Only if the keeper was killed early can the leader still be running on our stack. */
+    while (launch.leader > 0 && launch.leader_borrows)
+        syscall(SYS_futex, &launch.leader_borrows, FUTEX_WAIT, 1, NULL);
+    /* The leader's change of user has reset this, from fs.suid_dumpable, on the memory we shared.
+     */
     prctl(PR_SET_DUMPABLE, 0);
 
     if (launch.failure)

@@ -10,14 +10,19 @@
 #define MULTIPART_HEAD_MAX (16 * KIB)
 
 enum multipart_event {
-    MULTIPART_NOTHING,  /* framing went by */
-    MULTIPART_BEGIN,    /* `name` and `filename` are set */
-    MULTIPART_CONTENT,  /* `content` is set, until the next call */
-    MULTIPART_END,      /* of a part */
+    MULTIPART_NOTHING, /* framing went by */
+    MULTIPART_BEGIN,   /* `name` and `filename` are set */
+    MULTIPART_CONTENT, /* `content` is set, until the next call */
+    MULTIPART_END,     /* of a part */
 };
 
 struct multipart {
-    enum { IN_PREAMBLE, IN_HEAD, IN_CONTENT, IN_EPILOGUE } state;
+    enum {
+        IN_PREAMBLE,
+        IN_HEAD,
+        IN_CONTENT,
+        IN_EPILOGUE
+    } state;
     char delimiter[sizeof "\r\n--" + MULTIPART_BOUNDARY_MAX];
     size_t matched; /* how much of the delimiter the input so far ended with */
     char head[MULTIPART_HEAD_MAX];

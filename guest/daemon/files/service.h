@@ -1,4 +1,5 @@
-/* The calls of filesystem.Filesystem. They run as root: the user decides only home and ownership. */
+/* The calls of filesystem.Filesystem. They run as root: the user decides only home and ownership.
+ */
 #pragma once
 
 #include "daemon/rpc.h"

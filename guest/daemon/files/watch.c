@@ -55,7 +55,8 @@ static int compare_directories(const void *a, const void *b)
 
 static struct directory *find_directory(const struct watch *watch, int wd)
 {
-    struct directory **node = tfind(&(struct directory){wd}, &watch->directories, compare_directories);
+    struct directory **node =
+        tfind(&(struct directory){wd}, &watch->directories, compare_directories);
 
     return node ? *node : NULL;
 }

@@ -58,7 +58,8 @@ static int send_until_end(struct call *call, struct reader *reader, struct piece
             buffer_append(event, SLICE("}}"));
             return send_event(call, event, err);
         case READING_CUT_OFF:
-            return fail(err, -ENOBUFS, "this client fell too far behind another on the same process");
+            return fail(err, -ENOBUFS,
+                        "this client fell too far behind another on the same process");
         }
     }
     return r;

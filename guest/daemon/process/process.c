@@ -72,7 +72,8 @@ static bool collect(struct source *source, struct output *output)
 
     if (source->fd < 0)
         return false;
-    ssize_t count = read(source->fd, bytes + source->partial_len, sizeof bytes - source->partial_len);
+    ssize_t count =
+        read(source->fd, bytes + source->partial_len, sizeof bytes - source->partial_len);
     if (count <= 0) {
         /* A terminal ends with EIO. */
         if (count == 0 || errno != EAGAIN)

@@ -15,12 +15,12 @@
 #define _auto_process_ _cleanup_(process_release)
 
 struct process_spec {
-    struct job_spec job;        /* without descriptors; `terminal` asks for one */
-    struct winsize size;        /* of the terminal */
-    bool with_input;            /* else it reads /dev/null */
-    int64_t deadline;           /* then the job is killed */
-    const char *tag;            /* may be NULL */
-    json_t *config;             /* what a listing shows */
+    struct job_spec job; /* without descriptors; `terminal` asks for one */
+    struct winsize size; /* of the terminal */
+    bool with_input;     /* else it reads /dev/null */
+    int64_t deadline;    /* then the job is killed */
+    const char *tag;     /* may be NULL */
+    json_t *config;      /* what a listing shows */
 };
 
 struct process {

@@ -80,7 +80,8 @@ static int read_cwd(const json_t *config, const struct account *account, char cw
     const char *asked = "";
     struct stat st;
 
-    if (json_read_text(config, "cwd", &asked, err) < 0 || path_resolve(asked, account, cwd, err) < 0)
+    if (json_read_text(config, "cwd", &asked, err) < 0 ||
+        path_resolve(asked, account, cwd, err) < 0)
         return err->code;
     if (stat(cwd, &st) == 0 && S_ISDIR(st.st_mode))
         return 0;
@@ -97,7 +98,8 @@ static int read_options(const json_t *request, struct process_spec *spec, struct
 
     if (json_require(request, "process", err) < 0 ||
         json_read_object(request, "process", &spec->config, err) < 0 ||
-        json_read_object(request, "pty", &pty, err) < 0 || read_size(request, &spec->size, err) < 0 ||
+        json_read_object(request, "pty", &pty, err) < 0 ||
+        read_size(request, &spec->size, err) < 0 ||
         json_read_bool(request, "stdin", &spec->with_input, err) < 0 ||
         json_read_text(request, "tag", &spec->tag, err) < 0)
         return err->code;

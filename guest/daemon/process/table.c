@@ -64,10 +64,9 @@ static struct row *find(struct rows *rows, struct selector selector)
 {
     struct row *row;
 
-    TAILQ_FOREACH_REVERSE (row, rows, rows, link)
-        if (selector.tag ? row->tag && strcmp(row->tag, selector.tag) == 0
-                         : row->pid == selector.pid)
-            break;
+    TAILQ_FOREACH_REVERSE(row, rows, rows, link)
+    if (selector.tag ? row->tag && strcmp(row->tag, selector.tag) == 0 : row->pid == selector.pid)
+        break;
     return row;
 }
 
