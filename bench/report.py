@@ -29,7 +29,9 @@ class TimesLess:
     factor: float | None = None
 
     def judge(self, ours: float, theirs: float) -> tuple[str, str, bool | None]:
-        outcome = f"{theirs / ours:.1f}× less"
+        if min(ours, theirs) <= 0:
+            return "lost in noise", "", None
+        outcome = f"{theirs / ours:.1f}× less" if theirs >= ours else f"{ours / theirs:.1f}× more"
         if self.factor is None:
             return outcome, "", None
         return outcome, f"{self.factor:g}×", theirs / ours >= self.factor

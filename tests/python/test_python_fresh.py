@@ -26,7 +26,9 @@ def is_preloaded(sandbox, package):
 def upgrade(sandbox, package):
     """Does as pip does: new files under the old names."""
     script = f"""
-        cd {PACKAGES} && cp -r {package} new && rm -r {package} && mv new {package}
+        set -e; cd {PACKAGES}; mkdir new
+        tar -C {package} --exclude=tests -c . | tar -C new -x
+        rm -r {package}; mv new {package}
         echo 'UPGRADED = True' >>{package}/__init__.py"""
     sandbox.commands.run(script, user="root")
 
@@ -118,7 +120,7 @@ def test_a_variable_that_is_read_at_start_gets_a_cold_kernel(make_sandbox):
     assert not is_warm(sandbox)
 
 
-@pytest.mark.parametrize("package", ["pandas", "IPython"])
+@pytest.mark.parametrize("package", ["PIL", "IPython"])
 def test_an_upgrade_before_the_first_cell(interpreter, package):
     upgrade(interpreter, package)
     assert value(interpreter, f"import {package}\n[{package}.UPGRADED]") == [True]
@@ -131,11 +133,16 @@ def test_an_upgrade_after_an_earlier_cell(interpreter, package):
     assert value(interpreter, f"import {package}\n[{package}.UPGRADED, kept]") == [True, 1]
     assert_plots(interpreter)
 
-    # Each extension in use is the file that is there now, not the zygote's of the same name.
+    # Each extension is the file that is there now, not the zygote's of the same name.
     code = f"""
+import gc
 inodes = {{int(line.split()[4]) for line in open("/proc/self/maps")}}
-files = [getattr(module, "__file__", None) or "" for module in list(sys.modules.values())]
-list({{os.stat(f).st_ino in inodes for f in files if "/{package}/" in f and f.endswith(".so")}})"""
+unfrozen = set(map(id, gc.get_objects()))
+list({{
+    id(module) in unfrozen and os.stat(module.__file__).st_ino in inodes
+    for name, module in sys.modules.items()
+    if name.startswith("{package}.") and str(vars(module).get("__file__")).endswith(".so")
+}})"""
     assert value(interpreter, code) == [True]
 
 

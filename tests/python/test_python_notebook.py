@@ -6,7 +6,10 @@ from e2b import TimeoutException
 
 @pytest.fixture(params=["warm", "cold"])
 def run(request, interpreter):
-    context = interpreter.create_code_context() if request.param == "cold" else None
+    context = None
+    if request.param == "cold":
+        interpreter.run_code("pass")  # takes the sandbox's one warm kernel
+        context = interpreter.create_code_context()
     return lambda code, **options: interpreter.run_code(code, context=context, **options)
 
 

@@ -135,6 +135,7 @@ def test_an_open_figure_is_shown_once_at_the_end_of_the_cell(interpreter):
 
 @pytest.mark.parametrize("start", ["warm", "cold"])
 def test_saving_or_showing_an_image_displays_it(interpreter, start):
+    interpreter.run_code("pass")  # takes the sandbox's one warm kernel
     context = interpreter.create_code_context() if start == "cold" else None
     code = "import io\nfrom PIL import Image\nimage = Image.new('RGB', (4, 4))\n"
     assert not interpreter.run_code(

@@ -23,7 +23,7 @@ def _kernel_errors(action: str) -> Iterator[None]:
 class Notebook:
     def __init__(self, sandbox: Sandbox, cwd: str | None = None) -> None:
         self._sandbox = sandbox
-        self._default_id = self.create_kernel(cwd) if cwd else None
+        self._default_id = sandbox.create_code_context(cwd).id if cwd else None
 
     def exec_cell(
         self,
@@ -50,6 +50,10 @@ class Notebook:
 
     @property
     def default_kernel_id(self) -> str:
+        return self._find_default()
+
+    def _find_default(self) -> str:
+        """The list does not mark it, so this has to happen before a second kernel exists."""
         if not self._default_id:
             contexts = self._sandbox.list_code_contexts()
             self._default_id = next(each.id for each in contexts if each.language == "python")
@@ -61,6 +65,7 @@ class Notebook:
         """`kernel_name` is "python3" or one of the SDK's languages."""
         language = "python" if kernel_name in (None, "python3") else kernel_name
         with _kernel_errors("create a kernel"):
+            self._find_default()
             return self._sandbox.create_code_context(cwd, language, request_timeout=timeout).id
 
     def list_kernels(self) -> list[str]:

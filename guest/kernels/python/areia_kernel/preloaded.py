@@ -51,15 +51,15 @@ def _referenced_packages(module: ModuleType) -> Iterator[str]:
 
 
 def _detach_pybind11() -> object:
-    """Gives later extensions a type registry of their own, and returns the old ones.
+    """Gives later extensions registries of their own, and returns the old ones.
 
-    pybind11 refuses to register a C++ type twice, as a second matplotlib would.
+    Otherwise a second matplotlib would be handed the first one's modules and C++ types.
     """
     api = ctypes.pythonapi
     api.PyInterpreterState_Get.restype = api.PyInterpreterState_GetDict.restype = ctypes.c_void_p
     address = api.PyInterpreterState_GetDict(ctypes.c_void_p(api.PyInterpreterState_Get()))
     state = ctypes.cast(address, ctypes.py_object).value
-    return [state.pop(key) for key in list(state) if str(key).startswith("__pybind11_internals")]
+    return [state.pop(key) for key in list(state) if str(key).startswith("__pybind11")]
 
 
 @dataclass

@@ -1,8 +1,10 @@
 """Typical cells, which the zygote runs so that no sandbox pays for a first time."""
 
+import contextlib
 import importlib
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from unittest import mock
 
@@ -65,8 +67,13 @@ def _run(kernel: Kernel, *cells: str) -> None:
             outcome.raise_error()
 
 
-def _forget_cells(kernel: Kernel) -> None:
+@contextlib.contextmanager
+def _leaving_no_trace(kernel: Kernel) -> Iterator[None]:
+    namespace = kernel.shell.user_ns
+    before = dict(namespace)
+    yield
     kernel.shell.reset()
+    namespace.update(before)  # reset() takes `_` and `__spec__` too
     kernel.loop.close()
     for name in ("last_exc", "last_type", "last_value", "last_traceback"):
         vars(sys).pop(name, None)
@@ -85,9 +92,9 @@ def _import_matplotlib() -> None:
 
 
 def rehearse_shell(kernel: Kernel) -> None:
-    kernel.run(Request(verb="run", count=1, code="def fail():\n    1 / 0\nfail()"))
-    _run(kernel, *RARE_SHELL_CELLS, *SHELL_CELLS * SHELL_ROUNDS)
-    _forget_cells(kernel)
+    with _leaving_no_trace(kernel):
+        kernel.run(Request(verb="run", count=1, code="def fail():\n    1 / 0\nfail()"))
+        _run(kernel, *RARE_SHELL_CELLS, *SHELL_CELLS * SHELL_ROUNDS)
 
 
 def rehearse_libraries(kernel: Kernel) -> None:
@@ -96,9 +103,9 @@ def rehearse_libraries(kernel: Kernel) -> None:
     libraries.openblas()
     _import_matplotlib()
 
-    _run(kernel, TABLE_CELL, CHART_CELL, RARE_CHART_CELL)
-    _run(kernel, *[CHART_CELL] * (CHART_ROUNDS - 1), *[TABLE_CELL] * (TABLE_ROUNDS - 1))
-    _forget_cells(kernel)
+    with _leaving_no_trace(kernel):
+        _run(kernel, TABLE_CELL, CHART_CELL, RARE_CHART_CELL)
+        _run(kernel, *[CHART_CELL] * (CHART_ROUNDS - 1), *[TABLE_CELL] * (TABLE_ROUNDS - 1))
 
     sys.modules["matplotlib.font_manager"]._get_font.cache_clear()  # holds open files
     sys.modules["pandas.plotting._core"]._backends.clear()  # holds this matplotlib
