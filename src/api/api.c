@@ -106,6 +106,7 @@ static int status_of(int code)
     case EAGAIN:
     case ETIMEDOUT:
     case ECONNREFUSED:
+    case ECONNRESET:
         return 503;
     default:
         return 500;

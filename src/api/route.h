@@ -31,7 +31,7 @@ struct api_call {
 
 /* A table ends with an entry of zeroes. A handler's failure becomes {"code", "message"}:
  *   -EINVAL 400   -EACCES 401   -EPERM 403   -ENOENT, -ESRCH 404   -EEXIST 409   -EFBIG 413
- *   -EDQUOT 429   -ENOSYS 501   -EBUSY, -EAGAIN, -ETIMEDOUT, -ECONNREFUSED 503   others 500 */
+ *   -EDQUOT 429   -ENOSYS 501   -EBUSY, -EAGAIN, -ETIMEDOUT, -ECONN* 503   others 500 */
 struct api_route {
     const char *method;
     const char *path; /* such as "/sandboxes/{}/timeout" */

@@ -118,7 +118,7 @@ static json_t *render_metric(const struct metric *metric, const struct sandbox_s
     json_object_set_new(object, "cpuUsedPct", json_real((double)metric->cpu_basis_points / 100));
     json_object_set_new(object, "memUsed", json_integer(metric->memory_bytes));
     json_object_set_new(object, "memCache", json_integer(metric->memory_cache_bytes));
-    json_object_set_new(object, "memTotal", json_integer((json_int_t)(size->memory_mb * MIB)));
+    json_object_set_new(object, "memTotal", json_integer((json_int_t)size->memory_mb << 20));
     json_object_set_new(object, "diskUsed", json_integer(metric->disk_used_bytes));
     json_object_set_new(object, "diskTotal", json_integer(metric->disk_total_bytes));
     return object;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/utf8.h"
 
 /* jansson recurses 2,048 levels deep, which a thread's small stack does not hold. */
 static bool nests_too_deeply(struct slice text)
@@ -78,16 +79,6 @@ char *json_to_text(const json_t *value)
     return text ? text : xstrdup("null");
 }
 
-/* The length of the character that `text` starts with, or 0 if that is not UTF-8. */
-static size_t character_length(struct slice text)
-{
-    unsigned char lead = (unsigned char)text.ptr[0];
-    size_t length = lead < 0x80 ? 1 : lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
-    _auto_json_ json_t *valid = length <= text.len ? json_stringn(text.ptr, length) : NULL;
-
-    return valid ? length : 0;
-}
-
 json_t *json_from_bytes(struct slice bytes)
 {
     json_t *string = json_stringn(bytes.len ? bytes.ptr : "", bytes.len);
@@ -95,13 +86,7 @@ json_t *json_from_bytes(struct slice bytes)
         return string;
 
     _auto_buffer_ struct buffer repaired = BUFFER(3 * bytes.len);
-    while (bytes.len) {
-        size_t length = character_length(bytes);
-        struct slice character;
-
-        slice_take(&bytes, length ? length : 1, &character);
-        buffer_append(&repaired, length ? character : SLICE("\ufffd"));
-    }
+    utf8_repair(&repaired, bytes);
     return json_stringn_nocheck(buffer_text(&repaired), repaired.len);
 }
 

@@ -86,18 +86,19 @@ int sandbox_connect_guest(struct sandboxes *all, const struct sandbox *sandbox, 
 static char *init_message(const struct launch *launch)
 {
     const struct sandbox_spec *spec = &launch->record.spec;
-    _auto_json_ json_t *message =
-        json_pack("{s:s, s:s, s:O, s:O*, s:O*, s:O*, s:i, s:i, s:s*}",   //
-                  "sandboxId", launch->record.id,                        //
-                  "templateId", spec->template_name,                     //
-                  "envVars", launch->request->env_vars,                  //
-                  "templateEnv", json_field(launch->description, "env"), //
-                  "user", json_field(launch->description, "user"),       //
-                  "workdir", json_field(launch->description, "workdir"), //
-                  "cpuCount", (int)spec->size.cpu,                       //
-                  "memoryMB", (int)spec->size.memory_mb,                 //
-                  "caBundle", network_plan_ca_bundle(launch->plan));
+    const char *ca_bundle = network_plan_ca_bundle(launch->plan);
+    _auto_json_ json_t *message = json_object();
 
+    json_object_set_new(message, "sandboxId", json_string(launch->record.id));
+    json_object_set_new(message, "templateId", json_string(spec->template_name));
+    json_object_set_new(message, "cpuCount", json_integer(spec->size.cpu));
+    json_object_set_new(message, "memoryMB", json_integer(spec->size.memory_mb));
+    json_object_set(message, "envVars", launch->request->env_vars);
+    json_object_set(message, "templateEnv", json_field(launch->description, "env"));
+    json_object_set(message, "user", json_field(launch->description, "user"));
+    json_object_set(message, "workdir", json_field(launch->description, "workdir"));
+    if (ca_bundle)
+        json_object_set_new(message, "caBundle", json_string(ca_bundle));
     return json_to_text(message);
 }
 
@@ -132,6 +133,13 @@ static int init_guest(struct sandboxes *all, const struct launch *launch,
     return status < 0 ? status : 0;
 }
 
+static int fail_start(struct error *err)
+{
+    fail(err, -EAGAIN, "the sandbox did not start: %s", err->message);
+    log_warning("%s", err->message);
+    return -EAGAIN;
+}
+
 /* If the gateway dies before the last step, the next one finds a record that is not ready, or
  * none, and discards the sandbox. */
 static int set_up(struct sandboxes *all, const struct launch *launch, struct live *live,
@@ -143,7 +151,7 @@ static int set_up(struct sandboxes *all, const struct launch *launch, struct liv
         network_attach(all->network, launch->plan, id, err) < 0 || logs_open(all, live, err) < 0 ||
         init_guest(all, launch, &live->sandbox, err) < 0 ||
         record_set_ready(all->store, id, err) < 0)
-        return fail(err, -EAGAIN, "the sandbox did not start: %s", err->message);
+        return fail_start(err);
     return 0;
 }
 
@@ -153,10 +161,15 @@ static int start(struct sandboxes *all, struct launch *launch, struct live *live
     int64_t timeout_ms = 1000 * launch->request->timeout_s;
 
     int r = plan_launch(all, launch, err);
-    if (r >= 0)
-        r = supervisor_create(all->instance, &record->spec, timeout_ms, record->id, err);
     if (r < 0)
         return r;
+
+    /* Trouble on the host must not reach a client as, say, a refused key. */
+    r = supervisor_create(all->instance, &record->spec, timeout_ms, record->id, err);
+    if (r == -ENOENT || r == -EINVAL || r == -EBUSY)
+        return r;
+    if (r < 0)
+        return fail_start(err);
 
     record->started_unix_ms = live->sandbox.started_unix_ms = live->logged_unix_ms =
         clock_unix_ms();
@@ -164,10 +177,8 @@ static int start(struct sandboxes *all, struct launch *launch, struct live *live
     registry_name(all, live, record->id);
 
     r = set_up(all, launch, live, err);
-    if (r < 0) {
-        log_warning("%s: %s", record->id, err->message);
+    if (r < 0)
         sandbox_discard(all, record->id);
-    }
     return r;
 }
 

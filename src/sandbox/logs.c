@@ -83,11 +83,12 @@ static int64_t next_time(int64_t previous, int64_t wanted)
 /* From here to drain(), the caller holds the sandbox's lock. */
 static bool stamp_and_format(struct live *live, struct buffer *lines, struct log_entry entry)
 {
-    int64_t now = clock_unix_ms();
+    int64_t now = clock_now_ms(), spent = next_time(live->log_spent_ms, now);
 
-    entry.unix_ms = next_time(live->logged_unix_ms, now);
-    if (entry.unix_ms > now + BURST_LINES || !format_entry(lines, &entry))
+    entry.unix_ms = next_time(live->logged_unix_ms, clock_unix_ms());
+    if (spent > now + BURST_LINES || !format_entry(lines, &entry))
         return false;
+    live->log_spent_ms = spent;
     live->logged_unix_ms = entry.unix_ms;
     return true;
 }

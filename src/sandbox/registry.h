@@ -32,6 +32,7 @@ struct live {
     int64_t deadline_unix_ms;
     int log_fd;
     int64_t logged_unix_ms;
+    int64_t log_spent_ms; /* see BURST_LINES */
     size_t lines_dropped;
     _Atomic bool sampled;
     int64_t cpu_since_ms;

@@ -170,7 +170,7 @@ static int bind_all(sqlite3_stmt *statement, const struct store_value *args, str
     for (int index = 1; index <= sqlite3_bind_parameter_count(statement); index++) {
         struct slice name = slice_of(sqlite3_bind_parameter_name(statement, index));
 
-        if (!slice_take_prefix(&name, "$") || !slice_to_int(name, 1, count, &number))
+        if (!args || !slice_take_prefix(&name, "$") || !slice_to_int(name, 1, count, &number))
             return fail(err, -EIO, "database: a value is missing for: %s", sqlite3_sql(statement));
         if (bind_value(statement, index, &args[number - 1]) != SQLITE_OK)
             return fail_sqlite(sqlite3_db_handle(statement), err);
