@@ -20,6 +20,7 @@
 #include "http/url.h"
 
 #define STOP_GRACE_MS 1000
+#define UNSENT_MAX (256 * KIB)
 /* One lane of one sandbox may have this fraction of the connections. */
 #define LANE_SHARE_DIVISOR 4
 /* Bodies are read before their key is checked, so only this many may be large at one time. */
@@ -170,9 +171,12 @@ static int use_domain(struct gateway *gateway, const char *domain, struct error 
     return 0;
 }
 
-/* Accepted sockets inherit this. A client that vanishes is noticed within two minutes. */
-static void enable_keepalive(int fd)
+/* Accepted sockets inherit these. */
+static void tune_listener(int fd)
 {
+    /* Spliced pages stay charged to their sandbox while they wait for a reader that has stopped. */
+    (void)setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){UNSENT_MAX}, sizeof(int));
+    /* A client that vanishes is noticed within two minutes. */
     (void)setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
     (void)setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){60}, sizeof(int));
     (void)setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){15}, sizeof(int));
@@ -193,7 +197,7 @@ static int prepare_process(struct gateway *gateway, struct error *err)
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 
-    enable_keepalive(GATEWAY_LISTENER_FD);
+    tune_listener(GATEWAY_LISTENER_FD);
     if (fcntl(GATEWAY_LISTENER_FD, F_SETFD, FD_CLOEXEC) < 0)
         return fail_errno(err, "use the listening socket");
     gateway->stop_fd = eventfd(0, EFD_CLOEXEC);
