@@ -55,9 +55,13 @@ void uids_release(uid_t first)
 {
     _auto_free_ char *name = xasprintf("%u", first);
     _auto_close_ int claims = lock_claims();
+    _auto_closedir_ DIR *all = first == 0 ? opendir(CLAIMS) : NULL;
 
-    if (claims >= 0)
-        drop_if_dangling(claims, name);
+    if (claims < 0)
+        return;
+    drop_if_dangling(claims, name);
+    for (const char *other; (other = directory_next(all));)
+        drop_if_dangling(claims, other);
 }
 
 int uids_open_process(uid_t first, pid_t pid)

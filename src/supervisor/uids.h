@@ -8,7 +8,7 @@
 /* The claim lasts as long as `witness` exists: the sandbox's cgroup, which cannot be removed
  * while it holds a process. Returns the first uid of the block. */
 int uids_claim(const char *witness, uid_t *ret_first, struct error *err);
-/* Tidies up after the witness has gone. */
+/* Tidies up after the witness has gone. With 0, for a block that is not known, it tidies all. */
 void uids_release(uid_t first);
 
 /* A descriptor for process `pid`, if that runs in a user namespace made of this block. */

@@ -46,7 +46,7 @@ def test_removing_everything(make_sandbox, bystander):
     vandal = make_sandbox()
     with pytest.raises(CommandExitException):  # /proc and the tools stay
         vandal.commands.run("rm -rf --no-preserve-root / 2>/dev/null", user="root", timeout=300)
-    assert not vandal.files.exists("/usr/bin/bash")
+    assert not vandal.files.exists("/usr/bin/bash", user="root")
     assert (template_root("base") / "usr/bin/bash").exists()
     assert make_sandbox().commands.run("git --version").stdout.startswith("git version")
 
@@ -77,8 +77,9 @@ def test_a_memory_hog(server, make_sandbox, bystander):
 
     small = make_sandbox(metadata={"areia.memory_mb": "128"})
     assert workload_limit(server, small, "memory.max", "memory.limit_in_bytes") == 128 << 20
-    with pytest.raises(CommandExitException, match="memory"):
+    with pytest.raises(CommandExitException) as killed:
         small.commands.run(hog)
+    assert "memory" in killed.value.error
     assert small.commands.run("echo alive").stdout == "alive\n"
 
 
@@ -93,12 +94,9 @@ def test_shared_memory_counts_as_memory(server, make_sandbox, bystander):
 def test_a_full_disk(server, make_sandbox, bystander):
     small = make_sandbox(metadata={"areia.disk_mb": "24"})
     with pytest.raises(CommandExitException, match="No space left"):
-        small.commands.run("head -c 30M /dev/zero >more", user="root")
+        small.commands.run("head -c 30M /dev/zero >more")
     assert (server.data / "disks" / f"{small.sandbox_id}.img").stat().st_size == 24 << 20
-    assert (
-        small.commands.run("rm ~/more; echo free >~/file; cat ~/file", user="root").stdout
-        == "free\n"
-    )
+    assert small.commands.run("rm more; echo free >file; cat file").stdout == "free\n"
 
 
 def test_terminals_are_capped(interpreter, bystander):
