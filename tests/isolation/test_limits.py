@@ -8,7 +8,7 @@ import pytest
 from e2b import CommandExitException
 
 from harness import template_root
-from harness.host import cgroups
+from harness.host import cgroups, guest_pid
 
 SPIN = """python3 -c "
 import os, time
@@ -42,11 +42,11 @@ def workload_limit(server, sandbox, *files):
     return int(next(path for path in paths if path.exists()).read_text())
 
 
-def test_removing_everything(make_sandbox, bystander):
+def test_removing_everything(server, make_sandbox, bystander):
     vandal = make_sandbox()
     with pytest.raises(CommandExitException):  # /proc and the tools stay
         vandal.commands.run("rm -rf --no-preserve-root / 2>/dev/null", user="root", timeout=300)
-    assert not vandal.files.exists("/usr/bin/bash", user="root")
+    assert not Path(f"/proc/{guest_pid(server, vandal.sandbox_id)}/root/usr").exists()
     assert (template_root("base") / "usr/bin/bash").exists()
     assert make_sandbox().commands.run("git --version").stdout.startswith("git version")
 
