@@ -213,7 +213,7 @@ int supervisor_run(const struct instance *instance, const struct supervisor_sett
         requests_listen(&supervisor, err) < 0)
         return err->code;
 
-    for (size_t i = 0; i < ARRAY_SIZE(pooled_from_the_start); i++) {
+    for (size_t i = 0; settings->pool > 0 && i < ARRAY_SIZE(pooled_from_the_start); i++) {
         struct template *template;
         if (template_find(&supervisor, pooled_from_the_start[i], &template, err) < 0)
             return err->code;
