@@ -121,6 +121,8 @@ static bool signal_all(const struct job *job, int signal)
         if (is_readable(spawned->keeper_fd))
             return false;
         lineage_signal_descendants(spawned->keeper, signal);
+        /* Root may have stopped it, and then it would report nothing. */
+        pidfd_send_signal(spawned->keeper_fd, SIGCONT, NULL, 0);
         return true;
     }
 

@@ -143,6 +143,15 @@ def test_command_ends_when_root_kills_its_keeper(sandbox):
     wait_until(lambda: sandbox.commands.run("pgrep -cx sleep || true").stdout == "0\n")
 
 
+def test_kill_works_when_root_has_stopped_the_keeper(sandbox):
+    script = "read; kill -STOP $PPID; touch stopped; sleep 600"
+    handle = sandbox.commands.run(script, user="root", background=True, stdin=True)
+    handle.send_stdin("\n")
+    wait_until(lambda: sandbox.files.exists("stopped"))
+    assert handle.kill()
+    assert failure(handle.wait).error == "signal: killed"
+
+
 def test_metadata_does_not_reach_the_disk_in_clear(server, small):
     sealed, plain = os.urandom(16).hex(), os.urandom(16).hex()
     small.files.write("f", "x", metadata={sealed: sealed})

@@ -144,8 +144,8 @@ static void ranges_stay_inside_the_file(void **state)
 
     (void)state;
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        struct range range;
-        assert_int_equal(range_parse(slice_of(cases[i].header), cases[i].size, &range),
+        struct byte_range range;
+        assert_int_equal(byte_range_parse(slice_of(cases[i].header), cases[i].size, &range),
                          cases[i].status);
         assert_int_equal(range.offset, cases[i].offset);
         assert_int_equal(range.count, cases[i].count);

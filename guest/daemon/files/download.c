@@ -81,7 +81,7 @@ static int send_range(struct http_exchange *exchange, int fd, const char *path, 
                       struct error *err)
 {
     _auto_buffer_ struct buffer content = BUFFER(DOUBTFUL_CONTENT_MAX);
-    struct range range;
+    struct byte_range range;
     struct stat st;
 
     int r = fstat(fd, &st) < 0 ? -errno : 0;
@@ -90,7 +90,7 @@ static int send_range(struct http_exchange *exchange, int fd, const char *path, 
         return fail_code(err, r, "read '%s'", path);
 
     int64_t size = is_doubtful ? (int64_t)content.len : st.st_size;
-    int status = range_parse(header, size, &range);
+    int status = byte_range_parse(header, size, &range);
     if (status == 416) {
         http_add_header(exchange, "Content-Range", "bytes */%" PRId64, size);
         http_respond_error(exchange, status, "the range lies outside the file");

@@ -2,12 +2,12 @@
 
 #include <sys/param.h>
 
-int range_parse(struct slice header, int64_t size, struct range *ret_range)
+int byte_range_parse(struct slice header, int64_t size, struct byte_range *ret_range)
 {
     int64_t first = 0, last = INT64_MAX, suffix;
     struct slice before;
 
-    *ret_range = (struct range){0, size};
+    *ret_range = (struct byte_range){0, size};
     if (!slice_take_prefix(&header, "bytes=") || !slice_take_until(&header, '-', &before))
         return 200;
 
@@ -22,6 +22,6 @@ int range_parse(struct slice header, int64_t size, struct range *ret_range)
 
     if (first >= size)
         return 416;
-    *ret_range = (struct range){first, MIN(last, size - 1) - first + 1};
+    *ret_range = (struct byte_range){first, MIN(last, size - 1) - first + 1};
     return 206;
 }

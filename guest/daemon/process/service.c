@@ -136,7 +136,7 @@ static int launch(const struct call *call, pid_t *ret_pid, struct reader **ret_r
     if (r >= 0)
         return 0;
 
-    fail_context(err, "cannot start '%s'", argv[0]);
+    fail_context(err, "cannot start '%.*s'", SLICE_ARG(json_slice(json_field(spec.config, "cmd"))));
     return r == -ENOENT || r == -EACCES || r == -ENOEXEC || r == -E2BIG ? -EINVAL : r;
 }
 
