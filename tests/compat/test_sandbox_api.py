@@ -5,6 +5,7 @@ import uuid
 from datetime import UTC, datetime, timedelta
 
 import e2b
+import httpx
 import pytest
 from e2b import AsyncSandbox, Sandbox, SandboxQuery, SandboxState
 
@@ -171,6 +172,12 @@ def test_inbound_settings_are_reported(make_sandbox):
     assert make_sandbox().traffic_access_token is None
 
 
+def test_network_updates_are_reported(sandbox):
+    sandbox.update_network({"deny_out": ["203.0.113.0/24"]})
+
+    assert sandbox.get_info().network["deny_out"] == ["203.0.113.0/24"]
+
+
 def test_refusals_say_why(sandbox):
     with pytest.raises(e2b.AuthenticationException, match="invalid API key"):
         Sandbox.create(api_key="e2b_" + "0" * 40)
@@ -201,3 +208,13 @@ async def test_async_lifecycle(server, mark):
         assert not await sandbox.is_running()
         with pytest.raises(e2b.NotFoundException):
             await sandbox.get_info()
+
+
+async def test_async_addresses_and_network(server, async_sandbox):
+    async with httpx.AsyncClient(trust_env=False) as http:
+        await http.post(async_sandbox.upload_url("note"), files={"file": b"signed"})
+        assert (await http.get(async_sandbox.download_url("note"))).content == b"signed"
+    assert async_sandbox.get_host(80) == f"80-{async_sandbox.sandbox_id}.localhost:{server.port}"
+
+    await async_sandbox.update_network({"deny_out": ["203.0.113.0/24"]})
+    assert (await async_sandbox.get_info()).network["deny_out"] == ["203.0.113.0/24"]

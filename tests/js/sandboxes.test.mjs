@@ -67,6 +67,14 @@ test("an idempotency key makes one sandbox", async (t) => {
   assert.equal(first.sandboxId, second.sandboxId);
 });
 
+test("a network update is reported", async (t) => {
+  const sandbox = await create(t);
+
+  await sandbox.updateNetwork({ denyOut: ["203.0.113.0/24"] });
+  const info = await Sandbox.getFullInfo(sandbox.sandboxId);
+  assert.deepEqual(info.network?.denyOut, ["203.0.113.0/24"]);
+});
+
 test("refusals say why", async (t) => {
   const sandbox = await create(t);
 
