@@ -204,9 +204,9 @@ const char *gate_begin_task(struct gate *gate)
     WITH_LOCK(&gate->lock);
 
     if (gate->tasks >= service->max_per_sandbox)
-        return "the sandbox has too many open connections (--max-connections)";
+        return "the sandbox has too many open connections (--max-outbound)";
     if (!quota_take(&gate->task_quota, service->max_per_second))
-        return "the sandbox opens connections too fast (--max-connection-rate)";
+        return "the sandbox opens connections too fast (--max-outbound-rate)";
     if (service->tasks >= service->max_in_all / 4 * (gate->tasks < MODEST_TASKS ? 4 : 3))
         return "the host has too many open connections";
     gate->tasks++;

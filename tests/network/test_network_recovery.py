@@ -65,7 +65,7 @@ def test_an_ended_sandbox_leaves_nothing_in_egress(server, make_client):
 
 
 def test_a_sandbox_at_its_connection_limit_holds_up_no_other(make_lab_server, make_client):
-    server = make_lab_server("--max-connections", "8")
+    server = make_lab_server("--max-outbound", "8")
     greedy, modest = make_client(on=server), make_client(on=server)
     greedy.sandbox.commands.run(
         f"for i in $(seq 12); do cat </dev/tcp/{GOOD}/{ECHO_PORT} & done; wait", background=True
