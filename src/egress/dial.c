@@ -195,9 +195,10 @@ int dial(struct flow *flow, const struct destination *destination, bool plain_ht
     int64_t deadline = deadline_in(DIAL_TIMEOUT_MS);
     struct candidates candidates;
 
-    /* Resolving a name sends it out, so that needs permission of its own. */
+    /* Resolving a name sends it out, so the policy in force must allow that much already. */
+    _auto_policy_ struct policy *current = gate_policy(flow->gate);
     const char *refusal =
-        destination->name[0] ? policy_lookup_refusal(policy, destination->name) : NULL;
+        destination->name[0] ? policy_lookup_refusal(current, destination->name) : NULL;
     if (refusal)
         return fail(err, -EPERM, "%s", refusal);
     if (find_candidates(flow, destination, proxied, judge_fully, &candidates, err) < 0)

@@ -68,7 +68,9 @@ class Dns(socketserver.BaseRequestHandler):
         records = [r for r in records if len(r) == {TYPE_A: 4, TYPE_AAAA: 16}.get(kind)]
         if kind == TYPE_TXT and addresses:
             records = [b"\x08lab text"]
-        reply = query[:2] + struct.pack("!5H", 0x8180 if addresses else 0x8183, 1, len(records), 0, 0)
+        reply = query[:2] + struct.pack(
+            "!5H", 0x8180 if addresses else 0x8183, 1, len(records), 0, 0
+        )
         reply += query[12 : end + 5]
         for data in records:
             reply += struct.pack("!HHHIH", 0xC00C, kind, 1, 0, len(data)) + data

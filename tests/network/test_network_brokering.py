@@ -7,6 +7,10 @@ import secrets
 import pytest
 from lab import OTHER, only
 
+PYTHON = """import os, urllib.request as r
+r.urlopen(r.Request("https://good.test", None, {"Authorization": "Bearer " + os.getenv("API_KEY")}))
+"""
+NODE = 'fetch("https://good.test", {headers: {authorization: "Bearer " + process.env.API_KEY}})'
 BEARER = '-H "Authorization: Bearer $API_KEY"'
 
 
@@ -62,9 +66,8 @@ def test_a_rule_added_later_is_trusted_and_can_hold_a_secret(make_client, lab, k
     "command",
     [
         f"curl -sf {BEARER} https://good.test/",
-        """python3 -c 'import os, urllib.request as r
-r.urlopen(r.Request("https://good.test/", None, {"Authorization": "Bearer " + os.environ["API_KEY"]}))'""",
-        """node -e 'fetch("https://good.test/", {headers: {authorization: "Bearer " + process.env.API_KEY}})'""",
+        f"python3 -c '{PYTHON}'",
+        f"node -e '{NODE}'",
         'git -c http.extraHeader="Authorization: Bearer $API_KEY" ls-remote https://good.test/r; :',
     ],
     ids=["curl", "python", "node", "git"],
@@ -76,7 +79,9 @@ def test_clients_trust_the_interception_unaided(holder, lab, key, command):
 
 def test_the_warm_kernel_trusts_it_too(make_client, lab, key):
     client = make_client(template="code-interpreter-v1", metadata={"areia.secrets": "API_KEY"})
-    cell = "import os, requests\nrequests.get('https://good.test', headers={'K': os.environ['API_KEY']})"
+    cell = (
+        "import os, requests as r; r.get('https://good.test', headers={'K': os.getenv('API_KEY')})"
+    )
     assert client.sandbox.run_code(cell).text == "<Response [200]>"
     assert lab.requests[0]["headers"]["k"] == key
 

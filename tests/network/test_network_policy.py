@@ -77,6 +77,21 @@ def test_no_network_lets_nothing_out(make_client, lab, options):
     client.await_log(f"refused {GOOD}:80: this sandbox has no internet access")
 
 
+def test_other_udp_is_refused_at_once(make_client):
+    output = make_client().python(f"""
+        import socket
+        s = socket.socket(type=socket.SOCK_DGRAM)
+        s.settimeout(20)
+        s.connect(({GOOD!r}, {ECHO_PORT}))
+        s.send(b"ping")
+        try:
+            s.recv(9)
+        except ConnectionRefusedError:
+            print("refused")
+    """)
+    assert output == "refused"
+
+
 def test_packages_reaches_the_registries_alone(make_client, lab):
     client = make_client(metadata=preset("packages"))
     for registry in registries():

@@ -28,7 +28,7 @@ def test_policy_trust_and_record_survive_a_kill(server, make_client, victim):
     assert client.get("https://good.test/", trust="")["headers"]["a"] == "literal-credential"
     assert client.get("https://other.test/") is None
     assert client.record()["connections"] == 2
-    for path in server.data.glob("store/*"):
+    for path in filter(Path.is_file, server.data.glob("store/**/*")):
         assert b"literal-credential" not in path.read_bytes()
 
 

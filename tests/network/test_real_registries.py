@@ -8,7 +8,11 @@ import pytest
     ("preset", "install", "use"),
     [
         ("packages", "pip install inflection==0.5.1", "python3 -c 'import inflection'"),
-        ("open", "npm install --no-audit --no-update-notifier ms@2.1.3", "node -p 'require(\"ms\")'"),
+        (
+            "open",
+            "npm install --no-audit --no-update-notifier left-pad@1.3.0",
+            "node -p 'require(\"left-pad\")'",
+        ),
     ],
     ids=["pip", "npm"],
 )

@@ -159,11 +159,39 @@ static void load_value(struct nftnl_rule *rule, uint32_t target, const void *val
     nftnl_expr_set(load, NFTNL_EXPR_IMM_DATA, value, size);
 }
 
-/* What is not for the sandbox itself goes to our socket of that family and protocol. */
+static void hand_to_listener(struct nftnl_rule *rule, uint8_t family, uint8_t protocol)
+{
+    const uint32_t resolver = htonl(RESOLVER_ADDRESS);
+    const uint16_t port = htons(PORT);
+
+    if (protocol == IPPROTO_UDP) {
+        load_header(rule, NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct udphdr, dest), sizeof port);
+        compare(rule, NFT_CMP_EQ, &port, sizeof port);
+    }
+    if (family == NFPROTO_IPV4)
+        load_value(rule, NFT_REG_1, &resolver, sizeof resolver);
+    else
+        load_value(rule, NFT_REG_1, &in6addr_loopback, sizeof in6addr_loopback);
+    load_value(rule, NFT_REG_2, &port, sizeof port);
+
+    struct nftnl_expr *proxy = add_expression(rule, "tproxy");
+    nftnl_expr_set_u32(proxy, NFTNL_EXPR_TPROXY_FAMILY, family);
+    nftnl_expr_set_u32(proxy, NFTNL_EXPR_TPROXY_REG_ADDR, NFT_REG_1);
+    nftnl_expr_set_u32(proxy, NFTNL_EXPR_TPROXY_REG_PORT, NFT_REG_2);
+}
+
+static void drop(struct nftnl_rule *rule)
+{
+    struct nftnl_expr *verdict = add_expression(rule, "immediate");
+
+    nftnl_expr_set_u32(verdict, NFTNL_EXPR_IMM_DREG, NFT_REG_VERDICT);
+    nftnl_expr_set_u32(verdict, NFTNL_EXPR_IMM_VERDICT, NF_DROP);
+}
+
+/* A rule for the packets of one protocol that are not for the sandbox itself. */
 static void add_rule(struct batch *batch, uint8_t family, uint8_t protocol)
 {
-    const uint32_t own = htonl(OWN_ADDRESS), resolver = htonl(RESOLVER_ADDRESS);
-    const uint16_t port = htons(PORT);
+    const uint32_t own = htonl(OWN_ADDRESS);
     const uint8_t loopback_net = IN_LOOPBACKNET;
     struct nftnl_rule *rule = allocated(nftnl_rule_alloc());
 
@@ -178,20 +206,12 @@ static void add_rule(struct batch *batch, uint8_t family, uint8_t protocol)
                             sizeof in6addr_loopback);
     }
     require_meta(rule, NFT_META_L4PROTO, protocol);
-    if (protocol == IPPROTO_UDP) {
-        load_header(rule, NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct udphdr, dest), sizeof port);
-        compare(rule, NFT_CMP_EQ, &port, sizeof port);
-    }
 
-    if (family == NFPROTO_IPV4)
-        load_value(rule, NFT_REG_1, &resolver, sizeof resolver);
+    /* Since every address is local, every address would seem to answer a ping. */
+    if (protocol == IPPROTO_ICMP || protocol == IPPROTO_ICMPV6)
+        drop(rule);
     else
-        load_value(rule, NFT_REG_1, &in6addr_loopback, sizeof in6addr_loopback);
-    load_value(rule, NFT_REG_2, &port, sizeof port);
-    struct nftnl_expr *proxy = add_expression(rule, "tproxy");
-    nftnl_expr_set_u32(proxy, NFTNL_EXPR_TPROXY_FAMILY, family);
-    nftnl_expr_set_u32(proxy, NFTNL_EXPR_TPROXY_REG_ADDR, NFT_REG_1);
-    nftnl_expr_set_u32(proxy, NFTNL_EXPR_TPROXY_REG_PORT, NFT_REG_2);
+        hand_to_listener(rule, family, protocol);
 
     struct nlmsghdr *message = nftnl_nlmsg_build_hdr(batch_end(batch), NFT_MSG_NEWRULE,
                                                      NFPROTO_INET, NLM_F_CREATE | NLM_F_APPEND, 0);
@@ -270,8 +290,11 @@ int redirect_install(struct error *err)
     add_chain(&rules);
     add_rule(&rules, NFPROTO_IPV4, IPPROTO_TCP);
     add_rule(&rules, NFPROTO_IPV4, IPPROTO_UDP);
-    if (ipv6)
+    add_rule(&rules, NFPROTO_IPV4, IPPROTO_ICMP);
+    if (ipv6) {
         add_rule(&rules, NFPROTO_IPV6, IPPROTO_TCP);
+        add_rule(&rules, NFPROTO_IPV6, IPPROTO_ICMPV6);
+    }
     batch_add(&rules, nftnl_batch_end(batch_end(&rules), 0));
     r = batch_send(&rules, NETLINK_NETFILTER);
     if (r < 0)
