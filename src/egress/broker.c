@@ -96,8 +96,8 @@ int broker_request(const struct policy *policy, const char *name, struct http_he
     if (brokering->mask.count > 0)
         fits &= http_head_set(head, "Accept-Encoding", SLICE("identity"));
 
-    json_object_foreach(policy_headers(policy, name), header, value) fits &=
-        http_head_set(head, header, json_slice(value));
+    json_object_foreach (policy_headers(policy, name), header, value)
+        fits &= http_head_set(head, header, json_slice(value));
     return fits ? 0 : fail(err, -EMSGSIZE, "the request's headers have no room for credentials");
 }
 

@@ -105,8 +105,8 @@ static void sweep(struct control *control)
         if (!control->entries[i].is_confirmed)
             remove_sandbox(control, control->entries[i].gate->id);
 
-    _auto_closedir_ DIR *records =
-        fdopendir(openat(control->service->records_fd, ".", O_RDONLY | O_CLOEXEC));
+    int folder_fd = openat(control->service->records_fd, ".", O_RDONLY | O_CLOEXEC);
+    _auto_closedir_ DIR *records = folder_fd < 0 ? NULL : fdopendir(folder_fd);
     for (const char *id; (id = directory_next(records));)
         if (!find(control, id))
             remove_sandbox(control, id);

@@ -114,7 +114,7 @@ static int reach(struct flow *flow, struct candidates *candidates, bool plain_ht
                  int64_t deadline, struct error *err)
 {
     const struct upstream *upstream = &flow->gate->service->upstream;
-    struct candidates proxies;
+    struct candidates proxies = {0};
 
     if (!upstream_serves(upstream, &candidates->items[0]))
         return connect_first(candidates, deadline, &flow->server, err);
@@ -171,7 +171,7 @@ static int reach_by_socks(struct flow *flow, const struct destination *destinati
     const struct service *service = flow->gate->service;
     const struct socks_proxy *proxy = &flow->policy->proxy;
     bool proxied = upstream_serves(&service->upstream, &proxy->server);
-    struct candidates proxies;
+    struct candidates proxies = {0};
     char host[HOSTNAME_SIZE];
 
     destination_host(&proxy->server, host);
@@ -193,7 +193,7 @@ int dial(struct flow *flow, const struct destination *destination, bool plain_ht
     const struct policy *policy = flow->policy;
     bool proxied = dial_is_proxied(flow->gate->service, policy, destination->name);
     int64_t deadline = deadline_in(DIAL_TIMEOUT_MS);
-    struct candidates candidates;
+    struct candidates candidates = {0};
 
     /* Resolving a name sends it out, so the policy in force must allow that much already. */
     _auto_policy_ struct policy *current = gate_policy(flow->gate);

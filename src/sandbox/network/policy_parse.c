@@ -146,8 +146,7 @@ static int merge_rule(json_t *merged, const json_t *rule, struct error *err)
         json_read_text_map(transform, "headers", &headers, err) < 0)
         return err->code;
 
-    json_object_foreach(headers, name, value)
-    {
+    json_object_foreach (headers, name, value) {
         if (check_header(name, json_slice(value), err) < 0)
             return err->code;
         json_object_set(merged, name, value);
@@ -168,8 +167,7 @@ static int read_rules(struct policy *policy, struct error *err)
     if (json_object_size(rules) > POLICY_LIST_MAX)
         return fail(err, -EINVAL, "rules has more than %d domains", POLICY_LIST_MAX);
 
-    json_object_foreach(rules, domain, list)
-    {
+    json_object_foreach (rules, domain, list) {
         if (!hostname_parse_pattern(slice_of(domain), pattern))
             return fail(err, -EINVAL, "rules: '%.300s' is not a domain or *.DOMAIN", domain);
         if (!json_is_array(list))

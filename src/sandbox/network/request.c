@@ -149,7 +149,7 @@ static json_t *resolve(struct resolution *resolution, const json_t *request)
     const char *domain;
 
     resolution->masked = json_array();
-    json_object_foreach(json_field(document, "rules"), domain, rules)
+    json_object_foreach (json_field(document, "rules"), domain, rules)
         expand_rules(resolution, domain, rules);
     json_object_set_new(document, "masked", resolution->masked);
     json_object_set_new(document, "secrets",
