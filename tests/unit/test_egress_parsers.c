@@ -1,14 +1,9 @@
 /* What egress reads from sandboxes and servers: DNS, first bytes, and echoes of secrets. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include <cmocka.h>
+#include "text_checks.h"
 
 #include <openssl/ssl.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "egress/dns.h"

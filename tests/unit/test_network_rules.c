@@ -1,14 +1,9 @@
 /* Where a sandbox may go. These only ask: nothing is sent to any of the addresses. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include <cmocka.h>
+#include "text_checks.h"
 
 #include <sched.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "egress/guard.h"
 #include "egress/upstream.h"
@@ -46,8 +41,7 @@ static void expect_scope(enum address_scope scope, const char *list)
 
     while (slice_take_field(&rest, ' ', &text)) {
         assert_true(address_parse(text, &address));
-        if (address_scope(address) != scope)
-            fail_msg("%.*s has the wrong scope", SLICE_ARG(text));
+        assert_int_equal(address_scope(address), scope);
     }
 }
 
