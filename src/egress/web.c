@@ -14,17 +14,6 @@ struct visit {
     const struct destination *destination;
 };
 
-/* Sets a field that must arrive, even if the client listed it in Connection. */
-static bool set_firmly(struct http_head *head, const char *name, struct slice value)
-{
-    if (!http_head_set(head, name, value))
-        return false;
-    for (size_t i = 0; i < head->field_count; i++)
-        if (slice_is_nocase(head->fields[i].name, name))
-            head->fields[i].hop_by_hop = false;
-    return true;
-}
-
 /* A server that hosts many names would otherwise hand the request to any of them. */
 static int check_host(const struct visit *visit, struct http_head *head, struct error *err)
 {
@@ -35,7 +24,7 @@ static int check_host(const struct visit *visit, struct http_head *head, struct 
     if (!destination_parse(value, &host) ||
         strcmp(destination_host(&host, found), destination_host(visit->destination, expected)) != 0)
         return fail(err, -EPERM, "a request's Host header names another host");
-    set_firmly(head, "Host", value);
+    http_head_set(head, "Host", value); /* drops any second one */
 
     /* After an upgrade to HTTP/2, later requests would go unread. */
     if (!slice_is_nocase(http_head_get(head, "Upgrade"), "websocket"))
@@ -70,7 +59,7 @@ static int address_to_proxy(const struct visit *visit, struct http_head *head, s
         return fail(err, -EPERM, "TRACE and OPTIONS * do not go through the upstream proxy");
     if (!buffer_printf(url, "http://%s%.*s", destination_format(visit->destination, host),
                        SLICE_ARG(head->target)) ||
-        (authorization && !set_firmly(head, "Proxy-Authorization", slice_of(authorization))))
+        (authorization && !http_head_set(head, "Proxy-Authorization", slice_of(authorization))))
         return fail(err, -EMSGSIZE, "the request is too large for the upstream proxy");
     head->target = buffer_slice(url);
     return 0;

@@ -109,6 +109,14 @@ def test_a_private_mirror_opens_no_other_name_of_its_address(make_client):
     client.await_log("refused the lookup of intranet.test: its address is private")
 
 
+def test_a_name_is_judged_by_its_address_when_connecting_too(make_client, lab):
+    client = make_client(network=only("intranet.test", registries()[0]))
+    assert client.get(f"-H 'Host: intranet.test' http://{GOOD}/") is None
+    assert lab.requests == []
+    client.await_log("refused intranet.test:80: its address is private")
+    assert client.get(f"-H 'Host: {registries()[0]}' http://{GOOD}/")["address"] == MIRROR
+
+
 def test_allow_wins_over_deny(make_client):
     client = make_client(network={"deny_out": ["198.51.100.0/24"], "allow_out": [OTHER]})
     assert client.get("http://other.test/")["address"] == OTHER

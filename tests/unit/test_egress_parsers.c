@@ -1,7 +1,7 @@
 /* What egress reads from sandboxes and servers: DNS, first bytes, and echoes of secrets. */
-#include "text_checks.h"
-
 #include <openssl/ssl.h>
+#include <setjmp.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -9,6 +9,8 @@
 #include "egress/dns.h"
 #include "egress/hello.h"
 #include "egress/mask.h"
+
+#include <cmocka.h>
 
 #define HEADER "\x12\x34\x01\x00\x00\x01\x00\x00\x00\x00\x00\x00"
 #define QUESTION "\x04GooD\x04test\x00\x00\x01\x00\x01"

@@ -1,12 +1,14 @@
 /* Where a sandbox may go. These only ask: nothing is sent to any of the addresses. */
-#include "text_checks.h"
-
 #include <sched.h>
+#include <setjmp.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "egress/guard.h"
 #include "egress/upstream.h"
+
+#include <cmocka.h>
 
 static const struct ranges no_ranges;
 
