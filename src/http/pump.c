@@ -13,6 +13,11 @@
 /* Below these, copying is cheaper than making a pipe, and than the extra system calls. */
 #define SPLICE_AFTER_BYTES (64 * KIB)
 #define SPLICE_MIN_BYTES (32 * KIB)
+/* Enough for what usually stands between the contents of two chunks. */
+#define FRAMING_READ_SIZE 16
+/* One write carries what these allow. */
+#define BATCH_READS 16
+#define BATCH_BYTES (64 * KIB)
 
 struct pump pump_between(struct stream *from, struct stream *to, struct http_body *body)
 {
@@ -59,30 +64,36 @@ void pump_wake(struct pump *pump)
         pump->from->drained = false;
 }
 
-static void queue_chunk_prefix(struct pump *pump, size_t length)
+/* Counts content that is on its way out, and closes its chunk when that is full. */
+static void settle_chunk(struct pump *pump, size_t length)
 {
-    char text[HTTP_CHUNK_PREFIX_SIZE];
-
-    buffer_append(&pump->queued, http_chunk_prefix(length, text));
+    pump->burst += length;
+    if (pump->chunks && (pump->owed -= length) == 0)
+        buffer_append(&pump->queued, HTTP_CHUNK_SUFFIX);
 }
 
-static void queue_content(struct pump *pump, struct slice content)
+/* A new chunk also announces the `ahead` bytes that are sure to follow, so they can be spliced. */
+static void queue_content(struct pump *pump, struct slice content, uint64_t ahead)
+{
+    char prefix[HTTP_CHUNK_PREFIX_SIZE];
+
+    if (content.len == 0)
+        return;
+    if (pump->chunks && pump->owed == 0) {
+        pump->owed = pump->last_run = content.len + ahead;
+        buffer_append(&pump->queued, http_chunk_prefix(pump->owed, prefix));
+    }
+    buffer_append(&pump->queued, content);
+    settle_chunk(pump, content.len);
+}
+
+static void queue_filtered(struct pump *pump, struct slice piece)
 {
     _auto_buffer_ struct buffer filtered = BUFFER(QUEUE_MAX);
 
-    if (pump->filter) {
-        pump->filter(content, &filtered, pump->context);
-        pump->queued.overflowed |= filtered.overflowed;
-        content = buffer_slice(&filtered);
-    }
-    if (content.len == 0)
-        return;
-
-    if (pump->chunks)
-        queue_chunk_prefix(pump, content.len);
-    buffer_append(&pump->queued, content);
-    if (pump->chunks)
-        buffer_append(&pump->queued, HTTP_CHUNK_SUFFIX);
+    pump->filter(piece, &filtered, pump->context);
+    pump->queued.overflowed |= filtered.overflowed;
+    queue_content(pump, buffer_slice(&filtered), 0);
 }
 
 /* Queues all of the body that has been read, and its end if that has come. */
@@ -93,12 +104,15 @@ static int queue_unread(struct pump *pump, struct error *err)
         int r = http_body_decode(pump->body, &pump->from->unread, &content, err);
         if (r < 0)
             return r;
-        if (content.len > 0)
-            queue_content(pump, content);
-        pump->burst += content.len;
+        if (!pump->filter)
+            queue_content(pump, content,
+                          pump->body->state == BODY_CHUNK_DATA ? pump->body->remaining : 0);
+        else if (content.len > 0)
+            queue_filtered(pump, content);
     }
     if (pump->body->state == BODY_DONE && !pump->sealed) {
-        queue_content(pump, SLICE(""));
+        if (pump->filter)
+            queue_filtered(pump, SLICE(""));
         if (pump->chunks)
             buffer_append(&pump->queued, HTTP_LAST_CHUNK);
         pump->sealed = true;
@@ -119,11 +133,13 @@ static bool open_pipe(struct pump *pump)
     return false;
 }
 
-static bool can_splice(struct pump *pump)
+static bool carries_bulk(struct pump *pump)
 {
+    uint64_t run = pump->chunks ? pump->last_run : http_body_content_ahead(pump->body);
+
     return !pump->filter && stream_is_plain(pump->from) && stream_is_plain(pump->to) &&
-           pump->burst >= SPLICE_AFTER_BYTES &&
-           http_body_content_ahead(pump->body) >= SPLICE_MIN_BYTES &&
+           !(pump->chunks && pump->body->state == BODY_UNTIL_CLOSE) &&
+           pump->burst >= SPLICE_AFTER_BYTES && run >= SPLICE_MIN_BYTES &&
            (pump->pipe[0] >= 0 || open_pipe(pump));
 }
 
@@ -134,31 +150,45 @@ static ssize_t splice_some(int from_fd, int to_fd, size_t count)
     return moved < 0 ? -errno : moved;
 }
 
-static ssize_t fill_pipe(struct pump *pump)
+/* Framing goes through the pipe too, so that many chunks leave in one call. */
+static ssize_t fill_pipe(struct pump *pump, uint64_t limit)
 {
-    ssize_t count = splice_some(pump->from->fd, pump->pipe[1],
-                                MIN(http_body_content_ahead(pump->body), PIPE_SIZE));
-    if (count <= 0)
-        return count;
+    ssize_t count = 0;
 
-    pump->piped = (size_t)count;
-    pump->from->bytes_read += pump->piped;
-    http_body_skip(pump->body, pump->piped);
-    if (pump->chunks)
-        queue_chunk_prefix(pump, pump->piped);
+    if (pump->queued.len > 0)
+        count = write(pump->pipe[1], pump->queued.data, pump->queued.len);
+    if (count > 0) {
+        pump->piped += (size_t)count;
+        buffer_consume(&pump->queued, (size_t)count);
+    }
+    if (pump->queued.len > 0)
+        return -EAGAIN;
+
+    count = splice_some(pump->from->fd, pump->pipe[1], MIN(limit, PIPE_SIZE));
+    if (count > 0) {
+        pump->piped += (size_t)count;
+        pump->from->bytes_read += (uint64_t)count;
+        http_body_skip(pump->body, (uint64_t)count);
+        settle_chunk(pump, (size_t)count);
+    }
     return count;
+}
+
+static ssize_t read_some(struct pump *pump)
+{
+    if (!carries_bulk(pump))
+        return stream_try_fill(pump->from);
+
+    uint64_t content = pump->chunks ? pump->owed : http_body_content_ahead(pump->body);
+    return content > 0 ? fill_pipe(pump, content)
+                       : stream_try_fill_at_most(pump->from, FRAMING_READ_SIZE);
 }
 
 /* Returns 1 if anything came. */
 static int take_input(struct pump *pump, struct error *err)
 {
-    bool has_unread = pump->from->unread.len > 0 || pump->body->state == BODY_DONE;
-
-    if (!has_unread) {
-        if (pump->from->drained || has_output(pump))
-            return 0;
-
-        ssize_t count = can_splice(pump) ? fill_pipe(pump) : stream_try_fill(pump->from);
+    if (pump->from->unread.len == 0 && pump->body->state != BODY_DONE) {
+        ssize_t count = pump->from->drained ? -EAGAIN : read_some(pump);
         if (count == -EAGAIN)
             return 0;
         if (count < 0)
@@ -167,29 +197,28 @@ static int take_input(struct pump *pump, struct error *err)
             return fail(err, -ECONNRESET, "the body was cut short");
         if (count == 0 && http_body_end_of_input(pump->body, err) < 0)
             return err->code;
-        if (pump->piped > 0)
-            return 1;
     }
     int r = queue_unread(pump, err);
     return r < 0 ? r : 1;
 }
 
-static int send_queued(struct pump *pump)
+/* Takes what is there, up to a batch. Returns 1 if anything came. */
+static int take_batch(struct pump *pump, struct error *err)
 {
-    struct slice left = {buffer_text(&pump->queued) + pump->sent, pump->queued.len - pump->sent};
+    int moved = 0;
 
-    int r = stream_try_write(pump->to, &left, 1);
-    pump->sent = r < 0 ? pump->queued.len - left.len : 0;
-    if (r >= 0)
-        buffer_clear(&pump->queued);
-    return r;
+    for (int i = 0; i < BATCH_READS && !pump->sealed && pump->queued.len < BATCH_BYTES; i++) {
+        int r = take_input(pump, err);
+        if (r <= 0)
+            return r < 0 ? r : moved;
+        moved = 1;
+    }
+    return moved;
 }
 
 static int send_output(struct pump *pump)
 {
-    int r = send_queued(pump);
-    if (r < 0 || pump->piped == 0)
-        return r;
+    struct slice left = {buffer_text(&pump->queued) + pump->sent, pump->queued.len - pump->sent};
 
     while (pump->piped > 0) {
         ssize_t count = splice_some(pump->pipe[0], pump->to->fd, pump->piped);
@@ -198,9 +227,12 @@ static int send_output(struct pump *pump)
         pump->piped -= (size_t)count;
         pump->to->bytes_written += (uint64_t)count;
     }
-    if (pump->chunks)
-        buffer_append(&pump->queued, HTTP_CHUNK_SUFFIX);
-    return send_queued(pump);
+
+    int r = stream_try_write(pump->to, &left, 1);
+    pump->sent = r < 0 ? pump->queued.len - left.len : 0;
+    if (r >= 0)
+        buffer_clear(&pump->queued);
+    return r;
 }
 
 int pump_step(struct pump *pump, struct error *err)
@@ -208,16 +240,18 @@ int pump_step(struct pump *pump, struct error *err)
     if (pump->state != PUMP_RUNNING || pump->blocked)
         return 0;
 
-    /* Input may join a head that is queued, but may not overtake what is in the pipe. */
-    int moved = pump->piped > 0 || pump->sealed ? 0 : take_input(pump, err);
+    int moved = pump->flushing ? 0 : take_batch(pump, err);
     if (moved < 0) {
+        /* What came before the failure still goes out, as far as there is room. */
+        if (!pump->queued.overflowed)
+            (void)send_output(pump);
         pump->state = PUMP_READ_FAILED;
         return moved;
     }
 
     moved |= has_output(pump);
     int r = send_output(pump);
-    pump->blocked = r == -EAGAIN;
+    pump->blocked = pump->flushing = r == -EAGAIN;
     if (r < 0 && !pump->blocked) {
         pump->state = PUMP_WRITE_FAILED;
         return fail_code(err, r, "write the body");

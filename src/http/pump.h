@@ -24,15 +24,16 @@ struct pump {
 
     enum pump_state state;
     bool blocked;         /* `to` has no room */
+    bool flushing;        /* it had none, and the output is not all written yet */
     bool sealed;          /* the end of the body is queued */
-    struct buffer queued; /* goes out first; the owner may put a head here */
-    size_t sent;          /* of `queued` */
     int pipe[2];          /* bulk goes through this, and never enters our memory */
-    size_t piped;
-    uint64_t burst; /* bytes since the pump last rested */
+    size_t piped;         /* what the pipe holds, which goes out first */
+    struct buffer queued; /* goes out next; the owner may put a head here */
+    size_t sent;          /* of `queued` */
+    uint64_t owed;        /* what the open chunk of the output still lacks */
+    uint64_t last_run;    /* the length of the newest chunk of the input */
+    uint64_t burst;       /* bytes since the pump last rested */
 };
-
-#define _auto_pump_ _cleanup_(pump_free)
 
 struct pump pump_between(struct stream *from, struct stream *to, struct http_body *body);
 void pump_free(struct pump *pump);

@@ -99,20 +99,25 @@ static void make_room(struct stream *stream)
     stream->unread = (struct slice){stream->storage, kept};
 }
 
-ssize_t stream_try_fill(struct stream *stream)
+ssize_t stream_try_fill_at_most(struct stream *stream, size_t limit)
 {
     make_room(stream);
     size_t kept = stream->unread.len;
     if (kept == stream->capacity)
         return -ENOBUFS;
 
-    ssize_t count =
-        stream->transport->read(stream, stream->storage + kept, stream->capacity - kept);
+    ssize_t count = stream->transport->read(stream, stream->storage + kept,
+                                            MIN(limit, stream->capacity - kept));
     if (count > 0) {
         stream->unread.len += (size_t)count;
         stream->bytes_read += (uint64_t)count;
     }
     return count;
+}
+
+ssize_t stream_try_fill(struct stream *stream)
+{
+    return stream_try_fill_at_most(stream, SIZE_MAX);
 }
 
 ssize_t stream_fill(struct stream *stream, int64_t deadline)

@@ -52,6 +52,7 @@ bool stream_peer_gone(const struct stream *stream);
 ssize_t stream_fill(struct stream *stream, int64_t deadline);
 /* As stream_fill(), but -EAGAIN in place of waiting. */
 ssize_t stream_try_fill(struct stream *stream);
+ssize_t stream_try_fill_at_most(struct stream *stream, size_t limit);
 /* Gives back the memory of a stream that has nothing unread. */
 void stream_shrink(struct stream *stream);
 

@@ -1,8 +1,10 @@
 """Servers inside a sandbox, as their visitors see them."""
 
 import os
+import random
 import socket
 import subprocess
+import time
 
 import pytest
 from visiting import INTERPRETER, PORT, begin, make_certificate, response_on, start_app, visit
@@ -57,6 +59,16 @@ def test_malformed_routing_headers_are_named(server, name, port):
 def test_any_usual_listening_address_is_reached(server, sandbox, address):
     start_app(sandbox, address)
     assert visit(server, sandbox).status_code == 200
+
+
+def test_a_reader_that_dawdles_gets_every_byte(server, app):
+    with begin(server, app, "/chunks") as client:
+        reply = response_on(client)
+        received = b""
+        while piece := reply.read(300_000):
+            received += piece
+            time.sleep(0.005)
+    assert received == random.Random(1).randbytes(12 << 20)
 
 
 def test_a_port_belongs_to_one_sandbox_and_never_to_the_host(server, app, make_sandbox):

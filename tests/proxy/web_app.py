@@ -2,7 +2,9 @@
 
 import base64
 import hashlib
+import io
 import json
+import random
 import socket
 import ssl
 import sys
@@ -29,6 +31,13 @@ class Handler(BaseHTTPRequestHandler):
         headers = {name.lower(): value for name, value in self.headers.items()}
         seen = {"path": self.path, "headers": headers, "peer": self.client_address[1]}
         self.reply(json.dumps(seen).encode())
+
+    def get_chunks(self):
+        content = io.BytesIO(random.Random(1).randbytes(12 << 20))
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+        while chunk := content.read(random.choice([3, 40_000, 100_000, 900_000])):
+            self.wfile.write(b"%x;note\r\n%b\r\n" % (len(chunk), chunk))
+        self.wfile.write(b"0\r\n\r\n")
 
     def get_garbage(self):
         self.wfile.write(b"SSH-2.0-\xff\r\n\r\n")

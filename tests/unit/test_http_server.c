@@ -73,6 +73,20 @@ static void send_file(struct http_exchange *exchange)
     http_write_file(exchange, fd, 0, bulk.len);
 }
 
+/* Sizes on both sides of where the relay turns from copying to splicing. */
+static void send_uneven_chunks(struct http_exchange *exchange)
+{
+    static const size_t sizes[] = {90000, 90001, 1, 40000, 7, 700000, 32767, 32768, 32769, 11};
+    struct slice rest = buffer_slice(&bulk);
+    struct slice chunk;
+
+    http_start(exchange, 200, NULL, HTTP_CHUNKED);
+    for (size_t i = 0; rest.len > 0; i++) {
+        slice_take(&rest, MIN(rest.len, sizes[i % ARRAY_SIZE(sizes)]), &chunk);
+        http_write(exchange, chunk);
+    }
+}
+
 static void serve_origin(struct http_exchange *exchange, void *context)
 {
     struct slice path = exchange->request.head.path;
@@ -84,6 +98,8 @@ static void serve_origin(struct http_exchange *exchange, void *context)
         echo_whole(exchange);
     } else if (slice_is(path, "/file")) {
         send_file(exchange);
+    } else if (slice_is(path, "/chunks")) {
+        send_uneven_chunks(exchange);
     } else if (slice_is(path, "/cut")) {
         http_start(exchange, 200, NULL, HTTP_CHUNKED);
         http_write(exchange, SLICE("half"));
@@ -212,6 +228,7 @@ static void bulk_arrives_unchanged_under_both_framings(void **state)
     const struct http_request requests[] = {
         {"POST", "/whole", .body = buffer_slice(&bulk)},
         {"GET", "/file"},
+        {"GET", "/chunks"},
     };
     struct error err;
 
