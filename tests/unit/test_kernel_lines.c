@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <cmocka.h>
-
 #include "daemon/interpreter/lines.h"
+
+#include <cmocka.h>
 
 static void escapes_only_backslashes_and_line_feeds(void **state)
 {
