@@ -64,9 +64,13 @@ def cleanup():
 
 @pytest.fixture
 def make_server(cleanup):
-    """Starts a Server for this test alone, and points the E2B variables at it."""
+    """Starts a Server for this test alone, and points the E2B variables at it.
+
+    It prepares no sandboxes ahead unless it is given --pool, which saves seconds of CPU."""
 
     def make(*flags, **options):
+        if "--pool" not in flags:
+            flags += ("--pool", "0")
         own = start_server(cleanup, *flags, **options)
         cleanup.enter_context(own.activated())
         return own
