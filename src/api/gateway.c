@@ -21,8 +21,6 @@
 
 #define STOP_GRACE_MS 1000
 #define UNSENT_MAX (256 * KIB)
-/* One lane of one sandbox may have this fraction of the connections. */
-#define LANE_SHARE_DIVISOR 4
 /* Bodies are read before their key is checked, so only this many may be large at one time. */
 #define LARGE_BODIES_MAX 64
 #define SMALL_BODY_MAX (64 * KIB)
@@ -221,7 +219,7 @@ static int start(struct gateway *gateway, const struct instance *instance,
     gateway->proxy = (struct proxy){
         .instance = instance,
         .sandboxes = api_sandboxes(gateway->api),
-        .pool = proxy_pool_new((size_t)settings->max_connections / LANE_SHARE_DIVISOR),
+        .pool = proxy_pool_new((size_t)settings->max_connections),
         .https_ports = SSL_CTX_new(TLS_client_method()),
     };
     r = thread_start(keep_house, gateway, NULL);

@@ -201,7 +201,7 @@ static void forward(struct visit *visit)
         proxy_pool_take(visit->proxy->pool, visit->sandbox->id, visit->route->port, lane_of(visit));
     if (!upstream) {
         http_add_header(exchange, "Retry-After", "1");
-        respond_about_port(visit, 429, "The sandbox has too many open requests");
+        respond_about_port(visit, 429, "Too many requests are open");
         return;
     }
     if (!address_request(visit)) {

@@ -11,6 +11,8 @@
 #define CONNECT_TIMEOUT_MS 10000
 /* What listens on this port of a sandbox's ::1 is egress, which is not for visitors. */
 #define RESOLVER_PORT 53
+/* 127.0.0.2 reaches a server that listens on all interfaces, but not one on localhost. */
+#define BESIDE_LOCALHOST (INADDR_LOOPBACK + 1)
 
 union address {
     struct sockaddr any;
@@ -36,12 +38,13 @@ static int connect_user_port(const struct proxy *proxy, const struct sandbox *sa
                              uint16_t port, int64_t deadline, struct stream *ret_stream,
                              struct error *err)
 {
-    union address v4 = {.v4 = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}}};
+    in_addr_t host = sandbox->hides_localhost_ports ? BESIDE_LOCALHOST : INADDR_LOOPBACK;
+    union address v4 = {.v4 = {AF_INET, htons(port), {htonl(host)}}};
     union address v6 = {.v6 = {AF_INET6, htons(port), .sin6_addr = IN6ADDR_LOOPBACK_INIT}};
     struct error ignored;
 
     int r = connect_inside(proxy, sandbox, &v4, deadline, ret_stream, err);
-    if (r != -ECONNREFUSED || port == RESOLVER_PORT)
+    if (r != -ECONNREFUSED || sandbox->hides_localhost_ports || port == RESOLVER_PORT)
         return r;
     return connect_inside(proxy, sandbox, &v6, deadline, ret_stream, &ignored) < 0 ? r : 0;
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -15,29 +16,31 @@
 /* Well below the connections that a guest takes in all. */
 #define TOKENLESS_MAX 128
 
-struct proxy_pool_bucket {
+struct bucket {
     pthread_mutex_t lock;
     LIST_HEAD(upstream_list, upstream) in_use, idle; /* the newest first */
     size_t idle_count;
 };
 
 struct proxy_pool {
-    size_t lane_limit;
-    struct proxy_pool_bucket buckets[BUCKETS];
+    size_t lane_limit, visitor_limit;
+    atomic_size_t visitors;
+    struct bucket buckets[BUCKETS];
 };
 
-struct proxy_pool *proxy_pool_new(size_t lane_limit)
+struct proxy_pool *proxy_pool_new(size_t max_connections)
 {
     struct proxy_pool *pool = xcalloc(1, sizeof *pool);
 
-    pool->lane_limit = lane_limit;
+    pool->lane_limit = max_connections / 4;
+    pool->visitor_limit = max_connections - pool->lane_limit;
     for (size_t i = 0; i < BUCKETS; i++)
         pthread_mutex_init(&pool->buckets[i].lock, NULL);
     return pool;
 }
 
 /* Ids are random and chosen by us, so any mix of their bytes spreads them. */
-static struct proxy_pool_bucket *bucket_of(struct proxy_pool *pool, const char *id)
+static struct bucket *bucket_of(struct proxy_pool *pool, const char *id)
 {
     size_t hash = 0;
 
@@ -46,8 +49,7 @@ static struct proxy_pool_bucket *bucket_of(struct proxy_pool *pool, const char *
     return &pool->buckets[hash % BUCKETS];
 }
 
-static size_t count_in_use(const struct proxy_pool_bucket *bucket, const char *id,
-                           enum proxy_lane lane)
+static size_t count_in_use(const struct bucket *bucket, const char *id, enum proxy_lane lane)
 {
     const struct upstream *upstream;
     size_t count = 0;
@@ -57,7 +59,7 @@ static size_t count_in_use(const struct proxy_pool_bucket *bucket, const char *i
     return count;
 }
 
-static struct upstream *take_idle(struct proxy_pool_bucket *bucket, const char *id, uint16_t port)
+static struct upstream *take_idle(struct bucket *bucket, const char *id, uint16_t port)
 {
     struct upstream *upstream;
 
@@ -75,16 +77,18 @@ static struct upstream *claim(struct proxy_pool *pool, const char *id, uint16_t 
                               enum proxy_lane lane)
 {
     size_t limit = MIN(pool->lane_limit, lane == LANE_TOKENLESS ? TOKENLESS_MAX : SIZE_MAX);
-    struct proxy_pool_bucket *bucket = bucket_of(pool, id);
+    struct bucket *bucket = bucket_of(pool, id);
     WITH_LOCK(&bucket->lock);
 
-    if (count_in_use(bucket, id, lane) >= limit)
+    if (count_in_use(bucket, id, lane) >= limit ||
+        (lane != LANE_OWNER && pool->visitors >= pool->visitor_limit))
         return NULL;
+    pool->visitors += lane != LANE_OWNER;
 
     struct upstream *upstream = take_idle(bucket, id, port);
     if (!upstream) {
         upstream = xcalloc(1, sizeof *upstream);
-        *upstream = (struct upstream){STREAM_CLOSED, .bucket = bucket, .port = port};
+        *upstream = (struct upstream){STREAM_CLOSED, .pool = pool, .port = port};
         slice_copy(slice_of(id), upstream->id, sizeof upstream->id);
     }
     upstream->lane = lane;
@@ -114,10 +118,11 @@ struct upstream *proxy_pool_take(struct proxy_pool *pool, const char *id, uint16
 
 static bool keep_if_reusable(struct upstream *upstream)
 {
-    struct proxy_pool_bucket *bucket = upstream->bucket;
+    struct bucket *bucket = bucket_of(upstream->pool, upstream->id);
     WITH_LOCK(&bucket->lock);
 
     LIST_REMOVE(upstream, link);
+    upstream->pool->visitors -= upstream->lane != LANE_OWNER;
     if (!upstream->reusable || bucket->idle_count == IDLE_PER_BUCKET_MAX)
         return false;
 
@@ -141,7 +146,7 @@ void proxy_pool_give_back(struct upstream **upstream)
         destroy(given);
 }
 
-static void sweep_bucket(struct proxy_pool_bucket *bucket)
+static void sweep_bucket(struct bucket *bucket)
 {
     WITH_LOCK(&bucket->lock);
 

@@ -23,7 +23,7 @@ struct upstream {
     bool reusable;        /* set it before giving the upstream back */
 
     LIST_ENTRY(upstream) link;
-    struct proxy_pool_bucket *bucket;
+    struct proxy_pool *pool;
     char id[SANDBOX_ID_SIZE];
     uint16_t port;
     enum proxy_lane lane;
@@ -32,9 +32,11 @@ struct upstream {
 
 #define _auto_upstream_ _cleanup_(proxy_pool_give_back)
 
-struct proxy_pool *proxy_pool_new(size_t lane_limit);
+/* One lane of one sandbox may have a quarter of the connections, and all visitors three quarters.
+ */
+struct proxy_pool *proxy_pool_new(size_t max_connections);
 
-/* NULL if the sandbox's lane is full. */
+/* NULL past either limit. */
 struct upstream *proxy_pool_take(struct proxy_pool *pool, const char *id, uint16_t port,
                                  enum proxy_lane lane);
 void proxy_pool_give_back(struct upstream **upstream);

@@ -48,13 +48,10 @@ int ingress_parse(const json_t *network, json_t **ret_ingress, struct error *err
         json_read_array(network, "httpsPorts", &ports, err) < 0 || check_host_mask(mask, err) < 0 ||
         check_https_ports(ports, err) < 0)
         return err->code;
-    if (!exposes_localhost)
-        return fail(err, -EINVAL,
-                    "'exposeLocalhostPorts: false' is not supported; to keep ports"
-                    " private, use 'allowPublicTraffic: false'");
 
-    *ret_ingress = json_pack("{s:b, s:s*, s:O*}", "allowPublicTraffic", is_public,
-                             "maskRequestHost", mask, "httpsPorts", ports);
+    *ret_ingress =
+        json_pack("{s:b, s:b, s:s*, s:O*}", "allowPublicTraffic", is_public, "exposeLocalhostPorts",
+                  exposes_localhost, "maskRequestHost", mask, "httpsPorts", ports);
     return 0;
 }
 
@@ -63,6 +60,7 @@ void ingress_apply(const json_t *ingress, struct sandbox *sandbox)
     const json_t *ports = json_field(ingress, "httpsPorts");
 
     sandbox->ports_are_private = !json_is_true(json_field(ingress, "allowPublicTraffic"));
+    sandbox->hides_localhost_ports = json_is_false(json_field(ingress, "exposeLocalhostPorts"));
     slice_copy(json_slice(json_field(ingress, "maskRequestHost")), sandbox->mask_request_host,
                sizeof sandbox->mask_request_host);
     for (size_t i = 0; i < json_array_size(ports) && i < SANDBOX_HTTPS_PORTS_MAX; i++)

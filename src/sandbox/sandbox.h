@@ -23,6 +23,7 @@ struct sandbox {
     int64_t started_unix_ms;
     char access_token[SANDBOX_TOKEN_SIZE];
     bool ports_are_private;
+    bool hides_localhost_ports;
     char traffic_token[SANDBOX_TOKEN_SIZE];         /* empty unless `ports_are_private` */
     char mask_request_host[SANDBOX_HOST_MASK_SIZE]; /* empty, or a Host that may hold "${PORT}" */
     uint16_t https_ports[SANDBOX_HTTPS_PORTS_MAX];  /* those that speak TLS */

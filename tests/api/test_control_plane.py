@@ -104,7 +104,6 @@ def test_malformed_bodies(server, body, words):
         ({"volumeMounts": [{"name": "v", "path": "/v"}]}, "'volumeMounts' is not supported"),
         ({"iam": {"tokens": {"T": {}}}}, "'iam' is not supported"),
         ({"mcp": {"github": {}}}, "'mcp' is not supported"),
-        ({"network": {"exposeLocalhostPorts": False}}, "'exposeLocalhostPorts: false' is not"),
         ({"network": {"maskRequestHost": "a\r\nX: y"}}, "'maskRequestHost' must be a host"),
         ({"network": {"httpsPorts": [49983]}}, "reserved port 49983"),
         ({"network": {"httpsPorts": ["443"]}}, "'httpsPorts[0]' must be a port"),

@@ -61,6 +61,15 @@ def test_any_usual_listening_address_is_reached(server, sandbox, address):
     assert visit(server, sandbox).status_code == 200
 
 
+def test_localhost_ports_can_be_hidden(server, make_sandbox):
+    hiding = make_sandbox(network={"expose_localhost_ports": False})
+    statuses = {"127.0.0.1": 502, "::1": 502, "0.0.0.0": 200, "::": 200}
+    for port, (address, status) in enumerate(statuses.items(), PORT):
+        start_app(hiding, address, port)
+        assert visit(server, hiding, port=port).status_code == status
+    assert hiding.get_info().network["expose_localhost_ports"] is False
+
+
 def test_a_reader_that_dawdles_gets_every_byte(server, app):
     with begin(server, app, "/chunks") as client:
         reply = response_on(client)

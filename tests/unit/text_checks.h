@@ -6,9 +6,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include <cmocka.h>
-
+/* First, because cmocka makes a macro of the name fail(). */
 #include "base/buffer.h"
+
+#include <cmocka.h>
 
 #define assert_slice_equal(actual, expected)                                       \
     do {                                                                           \
