@@ -122,6 +122,32 @@ def test_other_kinds_of_chart(interpreter):
     assert plot(interpreter, "plt.imshow([[1, 2]])").type == "unknown"
 
 
+@pytest.mark.parametrize(
+    "drawing",
+    [
+        "axes.plot(pd.date_range('2026-01-01', periods=90).values, range(90))",
+        "pd.Series(range(90), pd.date_range('2026-01-01', periods=90)).plot(ax=axes)",
+        "figure.set_layout_engine('constrained'); axes.twinx().semilogy([1, 1e5])",
+        "figure.colorbar(axes.imshow([[1, 2e7]]))",
+        "axes.axis('equal'); axes.barh(['a', 'b'], [1, 9]); axes.minorticks_on()",
+        "figure.add_subplot(121, projection='3d'); figure.add_subplot(122, polar=True)",
+    ],
+)
+def test_a_figure_is_drawn_exactly_as_matplotlib_draws_it(interpreter, drawing):
+    code = f"""
+import matplotlib.pyplot as plt, pandas as pd
+def draw():
+    figure, axes = plt.subplots(figsize=(4, 3))
+    {drawing}
+    plt.close()
+    return figure
+with open("expected.png", "wb") as file:
+    draw().savefig(file, bbox_inches="tight")
+draw()"""
+    shown = base64.b64decode(only_result(interpreter.run_code(code)).png)
+    assert shown == interpreter.files.read("expected.png", format="bytes")
+
+
 def test_a_failure_in_e2b_charts_keeps_the_png(interpreter):
     assert plot(interpreter, "plt.plot([1, 2, 4])") is not None
     assert plot(interpreter, "plt.plot([1, 2, 4])\nplt.xticks([])") is None

@@ -25,7 +25,7 @@ def extra_formats(value: object) -> dict[str, Any]:
             return {"application/json": value}
         if _is_instance(value, "pandas", "DataFrame"):
             return _data(value)
-        if _is_instance(value, "matplotlib.figure", "Figure"):
+        if is_figure(value):
             return _chart(value)
     except Exception:
         return {}
@@ -34,6 +34,10 @@ def extra_formats(value: object) -> dict[str, Any]:
 
 def _is_instance(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def is_figure(value: object) -> bool:
+    return _is_instance(value, "matplotlib.figure", "Figure")
 
 
 def _cell(value: object) -> Any:

@@ -4,7 +4,6 @@ import contextlib
 import importlib
 import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from unittest import mock
 
@@ -67,18 +66,6 @@ def _run(kernel: Kernel, *cells: str) -> None:
             outcome.raise_error()
 
 
-@contextlib.contextmanager
-def _leaving_no_trace(kernel: Kernel) -> Iterator[None]:
-    namespace = kernel.shell.user_ns
-    before = dict(namespace)
-    yield
-    kernel.shell.reset()
-    namespace.update(before)  # reset() takes `_` and `__spec__` too
-    kernel.loop.close()
-    for name in ("last_exc", "last_type", "last_value", "last_traceback"):
-        vars(sys).pop(name, None)
-
-
 def _import_matplotlib() -> None:
     """It insists on writable folders. They will be, in a sandbox."""
     with (
@@ -92,7 +79,7 @@ def _import_matplotlib() -> None:
 
 
 def rehearse_shell(kernel: Kernel) -> None:
-    with _leaving_no_trace(kernel):
+    with kernel.shell.leaving_no_trace(), contextlib.closing(kernel.loop):
         kernel.run(Request(verb="run", count=1, code="def fail():\n    1 / 0\nfail()"))
         _run(kernel, *RARE_SHELL_CELLS, *SHELL_CELLS * SHELL_ROUNDS)
 
@@ -103,7 +90,7 @@ def rehearse_libraries(kernel: Kernel) -> None:
     libraries.openblas()
     _import_matplotlib()
 
-    with _leaving_no_trace(kernel):
+    with kernel.shell.leaving_no_trace(), contextlib.closing(kernel.loop):
         _run(kernel, TABLE_CELL, CHART_CELL, RARE_CHART_CELL)
         _run(kernel, *[CHART_CELL] * (CHART_ROUNDS - 1), *[TABLE_CELL] * (TABLE_ROUNDS - 1))
 

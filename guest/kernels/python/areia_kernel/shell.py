@@ -1,5 +1,7 @@
 """IPython's shell, with its output sent to the guest and without its files and history."""
 
+# mypy: allow-untyped-calls
+
 import contextlib
 import os
 import subprocess
@@ -16,16 +18,17 @@ from IPython.core.profiledir import ProfileDir
 from traitlets import default, observe
 from traitlets.config import Config
 
-from areia_kernel import events, formats, streams
+from areia_kernel import events, formats, streams, ticks
 
 Bundle = dict[str, Any]
 
 
 class Formatter(DisplayFormatter):
     def format(self, obj: object, include: Any = None, exclude: Any = None) -> Any:
-        bundle, metadata = super().format(obj, include, exclude)
-        if bundle and not include:
-            bundle = formats.extra_formats(obj) | bundle
+        with ticks.computed_once(obj) if formats.is_figure(obj) else contextlib.nullcontext():
+            bundle, metadata = super().format(obj, include, exclude)
+            if bundle and not include:
+                bundle = formats.extra_formats(obj) | bundle
         return bundle, metadata
 
 
@@ -82,6 +85,18 @@ class Shell(InteractiveShell):
             # IPython only prints some, such as exception groups and misused magics.
             if failure is not None and not self._reported_error:
                 self._showtraceback(type(failure), failure, traceback.format_exception(failure))
+
+    def execute_unrecorded(self, code: str) -> None:
+        self.run_cell(code, silent=True)
+
+    @contextlib.contextmanager
+    def leaving_no_trace(self) -> Iterator[None]:
+        before = dict(self.user_ns)
+        yield
+        self.reset()
+        self.user_ns.update(before)  # reset() takes `_` and `__spec__` too
+        for name in ("last_exc", "last_type", "last_value", "last_traceback"):
+            vars(sys).pop(name, None)
 
     def system(self, cmd: str) -> None:
         """`!cmd`. As in a notebook both streams go to stdout, but not through a terminal."""

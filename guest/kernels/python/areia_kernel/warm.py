@@ -68,7 +68,7 @@ class WarmKernel(Kernel):
         if not select.select([GUEST_FD], [], [], 0)[0]:
             # While the sandbox is pooled, take the page faults that any first cell would.
             self.loop.activate()
-            self.shell.run_cell("pass", silent=True)
+            self.shell.execute_unrecorded("pass")
         channel.adopt_output_pipes()
 
     def set_up(self, request: Request) -> None:
