@@ -162,6 +162,13 @@ def test_an_edit_deep_inside_a_package(interpreter):
     assert is_preloaded(interpreter, "numpy")
 
 
+def test_an_optional_dependency_installed_after_an_earlier_cell(interpreter):
+    interpreter.run_code("pass")
+    interpreter.files.write("numexpr.py", "__version__ = '9.0'")
+    code = "import pandas\n[pandas.core.computation.check.NUMEXPR_INSTALLED]"
+    assert value(interpreter, code) == [True]
+
+
 def test_a_shadowed_or_removed_package(interpreter):
     interpreter.run_code("pass")
     interpreter.files.write("pandas.py", "WHERE = 'cwd'")

@@ -1,15 +1,17 @@
 """Keeps the zygote's libraries out of sight until a cell imports them.
 
 At that moment a package is revealed if importing it afresh would give the same: the import path
-leads to the same files, they are unchanged, and so is all that it depends on. If not, it is
-dropped and the import goes ahead as usual. So an upgrade counts until the first import, as it
-does in a fresh interpreter.
+leads to the same files, they are unchanged, so is all that it depends on, and what it did without
+is still missing. If not, it is dropped and the import goes ahead as usual. So an upgrade counts
+until the first import, as it does in a fresh interpreter.
 """
 
 import contextlib
 import ctypes
 import os
 import sys
+import traceback
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder, SourceFileLoader
@@ -62,11 +64,25 @@ def _detach_pybind11() -> object:
     return [state.pop(key) for key in list(state) if str(key).startswith("__pybind11")]
 
 
+class _MissRecorder:
+    """As the last finder, it learns of the optional packages that a library looks for in vain."""
+
+    def __init__(self) -> None:
+        self.misses: defaultdict[str, set[str]] = defaultdict(set)
+
+    def find_spec(self, name: str, path: object, _target: object = None) -> None:
+        if path is None:
+            frames = traceback.walk_stack(sys._getframe(1))
+            callers = (_package_of(frame.f_globals.get("__name__", "")) for frame, _ in frames)
+            self.misses[next(each for each in callers if each != "importlib")].add(name)
+
+
 @dataclass
 class Package:
     spec: ModuleSpec
     modules: dict[str, ModuleType] = field(default_factory=dict)
     needs: set[str] = field(default_factory=set)
+    misses: set[str] = field(default_factory=set)
     location: str = ""
     tree: int | None = None
     files: dict[str, object] = field(default_factory=dict)
@@ -120,7 +136,24 @@ class Preloaded:
     def collecting(self) -> Iterator[None]:
         """Hides the third-party packages that are first imported within the block."""
         visible = {_package_of(name) for name in sys.modules} | sys.stdlib_module_names
+        recorder = _MissRecorder()
+        sys.meta_path.append(recorder)
         yield
+        sys.meta_path.remove(recorder)
+
+        self._sort_into_packages(visible)
+        for package in self._packages.values():
+            package.record()
+            package.needs &= self._packages.keys()
+            package.misses = recorder.misses[package.name] - sys.stdlib_module_names
+        for package in self._packages.values():
+            for name in package.modules:
+                del sys.modules[name]
+        self._hidden = set(self._packages)
+        self._registries = _detach_pybind11()
+        sys.meta_path.insert(0, self)
+
+    def _sort_into_packages(self, visible: set[str]) -> None:
         for name, module in sorted(sys.modules.items()):
             root = sys.modules[_package_of(name)]
             spec = getattr(root, "__spec__", None)
@@ -130,15 +163,6 @@ class Preloaded:
         for part in self._packages.keys() & libraries.SEPARATE_PARTS:
             parent, _, child = part.rpartition(".")
             delattr(sys.modules[parent], child)
-        for package in self._packages.values():
-            package.record()
-            package.needs &= self._packages.keys()
-        for package in self._packages.values():
-            for name in package.modules:
-                del sys.modules[name]
-        self._hidden = set(self._packages)
-        self._registries = _detach_pybind11()
-        sys.meta_path.insert(0, self)
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, _target: ModuleType | None = None
@@ -174,6 +198,8 @@ class Preloaded:
         if package.name not in self._hidden:
             return sys.modules.get(package.name) is package.modules[package.name]
         if package.name in sys.modules or not package.is_unchanged():
+            return False
+        if any(self._resolve(name) is not None for name in package.misses):
             return False
         return "." in package.name or self._resolve(package.name) == package.location
 
