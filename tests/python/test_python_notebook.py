@@ -47,6 +47,7 @@ def test_ipython_syntax(run):
     assert "Return the number of items" in stdout(run("len?"))
     assert run("!exit 3\n_exit_code").text == "3"
     assert run("_ * 2").text == "6"
+    assert run("x = 5\n%store x\ndel x\n%store -r x\nx").text == "5"
 
 
 def test_errors(run):
