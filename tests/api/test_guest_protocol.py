@@ -127,7 +127,7 @@ def test_newest_output_is_kept_within_a_budget(server, guest, sandbox):
     wait_until(lambda: len(guest.call("List").json()["processes"]) == 25)
     with guest.connect("a") as events:
         kept = b"".join(printed(events))
-    assert 8 * MIB <= len(kept) < 8.1 * MIB and kept.endswith(b"last\n")
+    assert 8 * MIB <= len(kept) < 8.2 * MIB and kept.endswith(b"last\n")
     wait_until(lambda: "bytes of output were dropped" in log_of(server, sandbox))
 
     # 200 MiB, which is more than the guest may use.

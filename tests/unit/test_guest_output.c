@@ -1,6 +1,6 @@
 #include <poll.h>
-#include <string.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -32,18 +32,19 @@ static char byte_at(uint64_t position)
 
 static void print(const struct producer *producer, uint64_t total)
 {
-    char bytes[OUTPUT_PIECE_MAX];
+    _auto_buffer_ struct buffer bytes = BUFFER(OUTPUT_PIECE_MAX);
     eventfd_t ignored;
 
-    for (uint64_t position = 0, count; position < total; position += count) {
-        count =
-            1 + arbitrary_below(total - position < sizeof bytes ? total - position : sizeof bytes);
+    for (uint64_t position = 0; position < total;) {
+        size_t count = 1 + arbitrary_below(MIN(total - position, OUTPUT_PIECE_MAX));
+        char *room = buffer_reserve(&bytes, count);
         for (size_t i = 0; i < count; i++)
-            bytes[i] = byte_at(position + i);
+            room[i] = byte_at(position++);
+        buffer_commit(&bytes, count);
+
         while (!output_has_room(producer->output))
             eventfd_read(producer->room_fd, &ignored);
-        output_append(producer->output, (enum channel)arbitrary_below(2),
-                      (struct slice){bytes, count});
+        output_append(producer->output, (enum channel)arbitrary_below(2), &bytes);
     }
     output_end(producer->output, (struct ending){0});
 }
@@ -54,23 +55,29 @@ static void *print_all(void *producer)
     return NULL;
 }
 
+static void check(enum channel channel, struct slice bytes, void *context)
+{
+    uint64_t *position = context;
+
+    (void)channel;
+    assert_int_equal(bytes.ptr[0], byte_at(*position));
+    *position += bytes.len;
+    assert_int_equal(bytes.ptr[bytes.len - 1], byte_at(*position - 1));
+}
+
 /* Returns how the reading ended. */
 static enum reading read_from(struct reader *reader, uint64_t *position)
 {
-    struct piece piece = {.bytes = BUFFER(OUTPUT_PIECE_MAX)};
-    enum reading reading;
-
-    while ((reading = reader_peek(reader, &piece)) == READING_DATA || reading == READING_NOTHING) {
-        if (reading == READING_NOTHING) {
+    for (;;) {
+        uint64_t before = *position;
+        enum reading reading = reader_peek(reader, check, position);
+        if (reading == READING_DATA)
+            reader_advance(reader, *position - before);
+        else if (reading == READING_NOTHING)
             assert_true(fd_wait(reader_fd(reader), POLLIN, deadline_in(60000)) > 0);
-            continue;
-        }
-        assert_int_equal(piece.bytes.data[0], byte_at(*position));
-        *position += piece.bytes.len;
-        reader_advance(reader, piece.bytes.len);
+        else
+            return reading;
     }
-    buffer_free(&piece.bytes);
-    return reading;
 }
 
 static void fastest_reader_gets_all_and_a_stalled_one_is_cut_off(void **state)

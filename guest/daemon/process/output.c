@@ -8,6 +8,9 @@
 #include "base/fd.h"
 #include "base/thread.h"
 
+/* From this size a piece is worth the room that its buffer has to spare. */
+#define BULK_SIZE (OUTPUT_PIECE_MAX / 2)
+
 /* Positions count the bytes of all channels since the process started. */
 struct chunk {
     STAILQ_ENTRY(chunk) link;
@@ -174,15 +177,18 @@ bool output_has_room(struct output *output)
     return !output->waits_for_room;
 }
 
-void output_append(struct output *output, enum channel channel, struct slice bytes)
+void output_append(struct output *output, enum channel channel, struct buffer *bytes)
 {
-    if (bytes.len == 0)
+    bool is_bulk = bytes->len >= BULK_SIZE;
+    size_t before = 0;
+
+    if (bytes->len == 0)
         return;
 
     WITH_LOCK(&lock);
     struct chunk *chunk = output->newest;
-    size_t before = 0;
-    if (chunk && chunk->channel == channel && chunk->bytes.len + bytes.len <= OUTPUT_PIECE_MAX) {
+    if (!is_bulk && chunk && chunk->channel == channel &&
+        chunk->bytes.len + bytes->len <= OUTPUT_PIECE_MAX) {
         before = memory_of(chunk);
     } else {
         chunk = output->newest = xcalloc(1, sizeof *chunk);
@@ -190,8 +196,14 @@ void output_append(struct output *output, enum channel channel, struct slice byt
         STAILQ_INSERT_TAIL(&output->chunks, chunk, link);
     }
 
-    buffer_append(&chunk->bytes, bytes);
-    output->end += bytes.len;
+    output->end += bytes->len;
+    if (is_bulk) {
+        chunk->bytes = *bytes;
+        *bytes = BUFFER(OUTPUT_PIECE_MAX);
+    } else {
+        buffer_append(&chunk->bytes, buffer_slice(bytes));
+        buffer_clear(bytes);
+    }
     output->memory += memory_of(chunk) - before;
     total_memory += memory_of(chunk) - before;
     drop_unwanted(output);
@@ -239,7 +251,7 @@ void reader_detach(struct reader **reader)
     drop_unwanted(output);
 }
 
-enum reading reader_peek(struct reader *reader, struct piece *piece)
+enum reading reader_peek(struct reader *reader, output_viewer *view, void *context)
 {
     const struct output *output = reader->output;
     const struct chunk *chunk;
@@ -253,20 +265,22 @@ enum reading reader_peek(struct reader *reader, struct piece *piece)
     STAILQ_FOREACH (chunk, &output->chunks, link) {
         struct slice bytes = buffer_slice(&chunk->bytes), seen;
         if (skip < bytes.len && slice_take(&bytes, skip, &seen)) {
-            piece->channel = chunk->channel;
-            buffer_clear(&piece->bytes);
-            buffer_append(&piece->bytes, bytes);
+            view(chunk->channel, bytes, context);
             return READING_DATA;
         }
         skip -= bytes.len;
     }
 
-    piece->ending = output->ending;
     if (output->ended)
         return READING_END;
     eventfd_read(reader->wake_fd, &ignored);
     reader->waits = true;
     return READING_NOTHING;
+}
+
+struct ending reader_ending(const struct reader *reader)
+{
+    return reader->output->ending;
 }
 
 void reader_advance(struct reader *reader, size_t count)

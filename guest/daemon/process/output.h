@@ -10,7 +10,7 @@
 #define OUTPUT_KEPT (8 * MIB)
 /* For all processes together. Past it, whichever holds most loses its oldest output. */
 #define OUTPUT_BUDGET (40 * MIB)
-#define OUTPUT_PIECE_MAX (64 * KIB)
+#define OUTPUT_PIECE_MAX (128 * KIB)
 
 #define _auto_output_ _cleanup_(output_release)
 #define _auto_reader_ _cleanup_(reader_detach)
@@ -31,8 +31,9 @@ void output_release(struct output **output);
 
 /* After a false, `room_fd` is signalled when it is worth asking again. */
 bool output_has_room(struct output *output);
-/* At most OUTPUT_PIECE_MAX bytes. Pieces may be joined, but are never split. */
-void output_append(struct output *output, enum channel channel, struct slice bytes);
+/* Empties `bytes`, whose ceiling is OUTPUT_PIECE_MAX, and may take its memory instead of copying.
+ * Pieces may be joined, but are never split. */
+void output_append(struct output *output, enum channel channel, struct buffer *bytes);
 void output_end(struct output *output, struct ending ending);
 
 /* The reader starts with the oldest output that none has received. `ret_lost` is how much of that
@@ -48,13 +49,12 @@ enum reading {
     READING_CUT_OFF,
 };
 
-struct piece {
-    enum channel channel;
-    struct buffer bytes; /* the caller's, with room for OUTPUT_PIECE_MAX */
-    struct ending ending;
-};
+/* It runs under the lock of all outputs, so it must not wait. */
+typedef void output_viewer(enum channel channel, struct slice bytes, void *context);
 
-/* Copies what comes next. It counts as received only after reader_advance(). */
-enum reading reader_peek(struct reader *reader, struct piece *piece);
+/* Shows what comes next to `view`. That counts as received only after reader_advance(). */
+enum reading reader_peek(struct reader *reader, output_viewer *view, void *context);
+/* Valid after READING_END. */
+struct ending reader_ending(const struct reader *reader);
 void reader_advance(struct reader *reader, size_t count);
 int reader_fd(const struct reader *reader);

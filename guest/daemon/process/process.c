@@ -1,6 +1,7 @@
 #include "daemon/process/process.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -18,6 +19,8 @@
 
 /* Enough for the largest pipe, and a bound should an escaped process keep writing. */
 #define DRAIN_READS_MAX 32
+#define DEFAULT_PIPE_SIZE (64 * KIB)
+#define BULK_PIPE_SIZE (512 * KIB)
 
 /* One of the descriptors that a process prints to. */
 struct source {
@@ -68,33 +71,41 @@ void process_signal(struct process *process, int signal)
 /* Moves what is there to the output. Returns whether there was anything. */
 static bool collect(struct source *source, struct output *output)
 {
-    char bytes[OUTPUT_PIECE_MAX];
+    _auto_buffer_ struct buffer bytes = BUFFER(OUTPUT_PIECE_MAX);
+    size_t room = OUTPUT_PIECE_MAX - source->partial_len;
 
     if (source->fd < 0)
         return false;
-    ssize_t count =
-        read(source->fd, bytes + source->partial_len, sizeof bytes - source->partial_len);
+    buffer_append(&bytes, (struct slice){source->partial, source->partial_len});
+    ssize_t count = read(source->fd, buffer_reserve(&bytes, room), room);
     if (count <= 0) {
         /* A terminal ends with EIO. */
         if (count == 0 || errno != EAGAIN)
             source->fd = -1;
         return false;
     }
+    buffer_commit(&bytes, (size_t)count);
 
-    memcpy(bytes, source->partial, source->partial_len);
-    struct slice all = {bytes, source->partial_len + (size_t)count}, whole;
-    slice_take(&all, source->channel == CHANNEL_PTY ? all.len : utf8_boundary(all), &whole);
-    output_append(output, source->channel, whole);
-    memcpy(source->partial, all.ptr, all.len);
-    source->partial_len = all.len;
+    /* A pipe that was full grows, so that its writer and we take turns less often. */
+    if ((size_t)count == DEFAULT_PIPE_SIZE)
+        fcntl(source->fd, F_SETPIPE_SZ, (int)BULK_PIPE_SIZE);
+
+    size_t whole = source->channel == CHANNEL_PTY ? bytes.len : utf8_boundary(buffer_slice(&bytes));
+    source->partial_len = bytes.len - whole;
+    memcpy(source->partial, bytes.data + whole, source->partial_len);
+    bytes.len = whole;
+    output_append(output, source->channel, &bytes);
     return true;
 }
 
 static void drain(struct source *source, struct output *output)
 {
+    _auto_buffer_ struct buffer rest = BUFFER(OUTPUT_PIECE_MAX);
+
     for (int i = 0; i < DRAIN_READS_MAX && collect(source, output); i++)
         continue;
-    output_append(output, source->channel, (struct slice){source->partial, source->partial_len});
+    buffer_append(&rest, (struct slice){source->partial, source->partial_len});
+    output_append(output, source->channel, &rest);
 }
 
 /* A command lasts until its pipes close, since a child in the background may still print. A
