@@ -116,10 +116,9 @@ static void expand_rules(struct resolution *resolution, const char *domain, cons
         json_t *value;
         void *next;
 
-        json_object_foreach_safe(
-            headers, next, name,
-            value) if (!note(resolution, expand_header(resolution, pattern, value, &err), &err))
-            json_object_del(headers, name);
+        json_object_foreach_safe (headers, next, name, value)
+            if (!note(resolution, expand_header(resolution, pattern, value, &err), &err))
+                json_object_del(headers, name);
     }
 }
 
