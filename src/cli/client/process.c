@@ -48,12 +48,15 @@ static int on_data(const struct events *events, const json_t *data, struct error
                                                     err);
 }
 
-/* The protocol names a signal only in words, as in "signal: killed". */
+/* The protocol names a signal only in words, as in "signal: killed (out of memory)". */
 static int status_of_signal(struct slice status)
 {
-    slice_take_prefix(&status, "signal: ");
+    struct slice words = status;
+
+    slice_take_until(&status, '(', &words);
+    slice_take_prefix(&words, "signal: ");
     for (int number = 1; number < SIGRTMIN; number++)
-        if (slice_is_nocase(status, sigdescr_np(number) ?: "?"))
+        if (slice_is_nocase(slice_trim(words), sigdescr_np(number) ?: "?"))
             return 128 + number;
     return 128 + SIGKILL;
 }
