@@ -179,7 +179,8 @@ static int run_python(const struct run *run, struct error *err)
     _auto_free_ char *list = json_to_text(argv);
     _auto_free_ char *prelude = xasprintf("__import__('sys').argv = %s\n"
                                           "__file__ = __import__('os').path.abspath(%s[0])\n"
-                                          "exit = quit = __import__('sys').exit\n",
+                                          "exit = quit = __import__('sys').exit\n"
+ "__import__('warnings').filterwarnings('ignore', 'To exit')\n",
                                           list, list);
     int r = run_cell(run, slice_of(prelude), err);
     if (r != 0)

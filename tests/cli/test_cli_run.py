@@ -115,7 +115,7 @@ def test_timeout(server):
         (["-c", "1", "--network", "some"], "packages"),
         (["-c", "1", "--secret", "NOPE"], "secret 'nope' was not found"),
         (["-c", "1", "-e", "NOT_SET_HERE"], "not set here"),
-        (["-c", "1", "--download", "nothing"], "--download"),
+        (["-c", "pass", "--download", "nothing"], "--download"),
         (["-c", "print(1)", "--network", "none", "--apt", "; true"], "installation failed"),
     ],
 )

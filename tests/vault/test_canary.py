@@ -30,8 +30,8 @@ def run_folder_of(sandbox):
     return socket.parents[1]
 
 
-def test_canaries(make_server):
-    server = make_server()
+def test_canaries(make_server, make_network):
+    server = make_server(network=make_network())
     kinds = "injected bound ruled header proxy sandbox command cell refused".split()
     canary = {kind: secrets.token_hex(16) for kind in kinds}
     needles = [needle for value in canary.values() for needle in spellings(value)]

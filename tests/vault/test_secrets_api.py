@@ -83,11 +83,11 @@ def test_teams_are_apart(server):
 
 @pytest.mark.parametrize("method", ["POST", "DELETE"])
 @pytest.mark.parametrize("size", [40, 20000])
-def test_old_values_are_purged(make_server, method, size):
-    server = make_server()
-    store_secret(server, "old", "x" * size)
-    (sealed,) = stored_column(server, "SELECT sealed FROM secrets")
+def test_old_values_are_purged(server, method, size):
+    name = f"{method.lower()}{size}"
+    store_secret(server, name, "x" * size)
+    (sealed,) = stored_column(server, f"SELECT sealed FROM secrets WHERE name = '{name}'")
     pieces = [sealed[start : start + 16] for start in range(0, len(sealed) - 16, 500)]
-    assert search(server.data, pieces)
-    assert server.request(method, "/secrets/old", json={"value": "new"}).is_success
-    assert not search(server.data, pieces)
+    assert search(server.data / "store", pieces)
+    assert server.request(method, f"/secrets/{name}", json={"value": "new"}).is_success
+    assert not search(server.data / "store", pieces)
