@@ -124,7 +124,8 @@ static int assign_fallbacks(const struct flat_options *flat, void *settings, str
     return 0;
 }
 
-int options_parse(const struct option_spec *table, void *settings, char **args, size_t verbatim_after, struct error *err)
+int options_parse(const struct option_spec *table, void *settings, char **args,
+                  size_t verbatim_after, struct error *err)
 {
     struct flat_options flat = {0};
     char **kept = args, **cursor = args;

@@ -132,8 +132,8 @@ static int take_quoted(struct slice *rest, char quote, struct buffer *value, str
 /* What a word processor or a web page leaves around a value that was pasted. */
 static bool has_pasted_edge(struct slice value)
 {
-    static const char *const marks[] = {"\u201c", "\u201d", "\u2018", "\u2019",
-                                        "\u200b", NO_BREAK_SPACE};
+    static const char *const marks[] = {"\u201c", "\u201d", "\u2018",
+                                        "\u2019", "\u200b", NO_BREAK_SPACE};
 
     for (size_t i = 0; i < ARRAY_SIZE(marks); i++)
         if (slice_starts_with(value, marks[i]) || slice_ends_with(value, marks[i]))

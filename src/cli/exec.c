@@ -83,10 +83,11 @@ static int run_shell(const void *options, char **args, struct error *err)
     bool terminal = isatty(STDIN_FILENO);
     const struct process process = {.script = terminal ? NULL : "exec bash", .terminal = terminal};
 
-    int r = args[0] && (create->template || create->network || create->secrets.count > 0 ||
-                        create->cpu || create->memory_mb || create->disk_mb)
-                ? fail(err, -EINVAL, "a running sandbox keeps its template, network, secrets and size")
-                : run_program(settings, args[0], process, err);
+    int r =
+        args[0] && (create->template || create->network || create->secrets.count > 0 ||
+                    create->cpu || create->memory_mb || create->disk_mb)
+            ? fail(err, -EINVAL, "a running sandbox keeps its template, network, secrets and size")
+            : run_program(settings, args[0], process, err);
     return session_conclude("shell", r, false, err);
 }
 
@@ -141,7 +142,8 @@ static const struct option_spec program_options[] = {
 
 static const struct option_spec exec_options[] = {
     {OPTION_GROUP, offsetof(struct exec_settings, program), .group = program_options},
-    {OPTION_FLAG, offsetof(struct exec_settings, terminal), "tty", 't', .help = "Give it a terminal"},
+    {OPTION_FLAG, offsetof(struct exec_settings, terminal), "tty", 't',
+     .help = "Give it a terminal"},
     {OPTION_FLAG, offsetof(struct exec_settings, no_stdin), "no-stdin", 'n',
      .help = "Leave our standard input unread"},
     {OPTION_FLAG, offsetof(struct exec_settings, json), "json",
@@ -158,9 +160,9 @@ static const struct option_spec shell_options[] = {
 static const struct option_spec copy_options[] = {
     {OPTION_TEXT, offsetof(struct copy_settings, user), "user", 'u', "NAME",
      .help = "Copy as this user of the sandbox, such as root"},
-    {OPTION_NUMBER, offsetof(struct copy_settings, max_size_mb), "max-size-mb", .placeholder = "MIB",
-     .fallback = COPY_DEFAULT_MAX_MB, .help = "The most that a sandbox may make us write", .min = 1,
-     .max = INT32_MAX},
+    {OPTION_NUMBER, offsetof(struct copy_settings, max_size_mb), "max-size-mb",
+     .placeholder = "MIB", .fallback = COPY_DEFAULT_MAX_MB,
+     .help = "The most that a sandbox may make us write", .min = 1, .max = INT32_MAX},
     {OPTION_FLAG, offsetof(struct copy_settings, json), "json", .help = "Print totals as JSON"},
     {0},
 };
@@ -170,7 +172,8 @@ const struct command exec_commands[] = {
         .name = "shell",
         .arguments = "[ID]",
         .summary = "Open a shell in a sandbox, or in a fresh one",
-        .details = "A fresh sandbox ends with the shell, or after an hour unless --timeout is given.",
+        .details =
+            "A fresh sandbox ends with the shell, or after an hour unless --timeout is given.",
         .max_arguments = 1,
         .options = shell_options,
         .settings_size = sizeof(struct exec_settings),

@@ -9,9 +9,8 @@
 
 #define EXIT_USAGE 2
 
-extern const struct command run_commands[], sandbox_commands[],
-    exec_commands[], secret_commands[], serve_commands[], doctor_commands[], admin_commands[],
-    template_commands[], vault_commands[];
+extern const struct command run_commands[], sandbox_commands[], exec_commands[], secret_commands[],
+    serve_commands[], doctor_commands[], admin_commands[], template_commands[], vault_commands[];
 
 static int run_completions(const void *settings, char **args, struct error *err);
 

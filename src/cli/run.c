@@ -41,8 +41,8 @@ static const struct language languages[] = {
     {"java", {"java"}, FULL_TEMPLATE},
 };
 static const struct language *const python = &languages[0];
-static const struct language executable = {"executable", {""}, DEFAULT_TEMPLATE,
-                                           "chmod +x \"$1\" && exec \"$@\""};
+static const struct language executable = {
+    "executable", {""}, DEFAULT_TEMPLATE, "chmod +x \"$1\" && exec \"$@\""};
 
 struct run {
     const struct run_settings *settings;
@@ -177,17 +177,19 @@ static int run_python(const struct run *run, struct error *err)
 
     /* A JSON array of strings is a Python list too. */
     _auto_free_ char *list = json_to_text(argv);
-    _auto_free_ char *prelude = xasprintf("__import__('sys').argv = %s\n"
-                                          "__file__ = __import__('os').path.abspath(%s[0])\n"
-                                          "exit = quit = __import__('sys').exit\n"
- "__import__('warnings').filterwarnings('ignore', 'To exit')\n",
-                                          list, list);
+    _auto_free_ char *prelude =
+        xasprintf("__import__('sys').argv = %s\n"
+                  "__file__ = __import__('os').path.abspath(%s[0])\n"
+                  "exit = quit = __import__('sys').exit\n"
+                  "__import__('warnings').filterwarnings('ignore', 'To exit')\n",
+                  list, list);
     int r = run_cell(run, slice_of(prelude), err);
     if (r != 0)
         return r;
     return run_cell(run,
-                    run->file ? SLICE("exec(compile(open(__file__, 'rb').read(), __file__, 'exec'))")
-                              : buffer_slice(&run->source),
+                    run->file
+                        ? SLICE("exec(compile(open(__file__, 'rb').read(), __file__, 'exec'))")
+                        : buffer_slice(&run->source),
                     err);
 }
 
@@ -237,8 +239,8 @@ static int work_in_sandbox(struct run *run, struct error *err)
         return err->code;
 
     int r = settings->json
-                ? output_json(json_pack("{s:s, s:s}", "type", "start", "sandboxID", run->sandbox.id),
-                              err)
+                ? output_json(
+                      json_pack("{s:s, s:s}", "type", "start", "sandboxID", run->sandbox.id), err)
                 : 0;
     if (r == 0)
         r = work(run, err);

@@ -64,11 +64,11 @@ static int print_entry(json_t *entry, bool json, struct error *err)
     if (json)
         return output_json(json_incref(entry), err);
 
-    _auto_free_ char *line = xasprintf(
-        "%s  %-5s  %-5s  %s", json_slice(json_field(entry, "timestamp")).ptr,
-        json_slice(json_field(entry, "level")).ptr,
-        json_slice(json_field(json_field(entry, "fields"), "logger")).ptr,
-        json_slice(json_field(entry, "message")).ptr);
+    _auto_free_ char *line =
+        xasprintf("%s  %-5s  %-5s  %s", json_slice(json_field(entry, "timestamp")).ptr,
+                  json_slice(json_field(entry, "level")).ptr,
+                  json_slice(json_field(json_field(entry, "fields"), "logger")).ptr,
+                  json_slice(json_field(entry, "message")).ptr);
     _auto_free_ char *printable = output_printable(slice_of(line));
     puts(printable);
     return 0;

@@ -22,7 +22,10 @@ struct secret_settings {
 };
 
 static const struct column secret_columns[] = {
-    {"NAME", "name"}, {"VERSION", "currentVersion"}, {"UPDATED", "updatedAt"}, {"HOSTS", "hosts"},
+    {"NAME", "name"},
+    {"VERSION", "currentVersion"},
+    {"UPDATED", "updatedAt"},
+    {"HOSTS", "hosts"},
     {0},
 };
 
@@ -79,9 +82,10 @@ static int store_secret(struct remote *remote, const char *name, json_t *value, 
     _auto_json_ json_t *metadata = json_object();
     json_object_update(metadata, json_field(old, "metadata"));
     json_object_update(metadata, changes);
-    _auto_json_ json_t *body =
-        json_pack("{s:s*, s:O, s:O}", "name", old ? NULL : name, "value", value, "metadata", metadata);
-    r = remote_json(remote, (struct remote_call){"POST", old ? path : "/secrets"}, body, &reply, err);
+    _auto_json_ json_t *body = json_pack("{s:s*, s:O, s:O}", "name", old ? NULL : name, "value",
+                                         value, "metadata", metadata);
+    r = remote_json(remote, (struct remote_call){"POST", old ? path : "/secrets"}, body, &reply,
+                    err);
     return r < 0 ? r : json_array_append_new(stored, reply);
 }
 
@@ -91,7 +95,8 @@ static int check_all(json_t *values, bool bound, struct error *err)
     json_t *value;
 
     json_object_foreach (values, name, value)
-        if (secret_check_name(name, err) < 0 || secret_check_value(json_slice(value), bound, err) < 0)
+        if (secret_check_name(name, err) < 0 ||
+            secret_check_value(json_slice(value), bound, err) < 0)
             return fail_context(err, "%s", name);
     return 0;
 }
@@ -198,7 +203,8 @@ static int run_list(const void *options, char **args, struct error *err)
     _auto_json_ json_t *secrets = NULL;
 
     (void)args;
-    if (remote_open(&remote, err) < 0 || remote_list(&remote, "/secrets?limit=100", &secrets, err) < 0)
+    if (remote_open(&remote, err) < 0 ||
+        remote_list(&remote, "/secrets?limit=100", &secrets, err) < 0)
         return err->code;
     return print_secrets(secrets, settings->json, err);
 }

@@ -21,7 +21,15 @@
 #define METADATA_TOTAL_MAX 8192
 
 #define COLUMNS "id, name, reference, version, metadata, created_ms, updated_ms"
-enum { ID, NAME, REFERENCE, VERSION, METADATA, CREATED, UPDATED };
+enum {
+    ID,
+    NAME,
+    REFERENCE,
+    VERSION,
+    METADATA,
+    CREATED,
+    UPDATED
+};
 
 int secret_check_name(const char *name, struct error *err)
 {
@@ -35,8 +43,8 @@ int secret_check_name(const char *name, struct error *err)
                     SECRET_NAME_MAX);
     if (strncasecmp(name, ID_PREFIX, strlen(ID_PREFIX)) == 0 ||
         strncasecmp(name, RANDOMIZED_PREFIX, strlen(RANDOMIZED_PREFIX)) == 0)
-        return fail(err, -EINVAL, "names that start with " ID_PREFIX " or " RANDOMIZED_PREFIX
-                                  " are reserved");
+        return fail(err, -EINVAL,
+                    "names that start with " ID_PREFIX " or " RANDOMIZED_PREFIX " are reserved");
     return 0;
 }
 

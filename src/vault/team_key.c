@@ -129,8 +129,8 @@ static int write_wrapped(struct store *store, const char *sql, const struct team
 
     if (crypto_box_seal(wrapped + 1, key->bytes, sizeof key->bytes, master->public) != 0)
         return fail(err, -EBADMSG, "the vault's record of its master key is damaged");
-    return store_run(store, sql,
-                     STORE_ARGS(STORE_TEXT(key->team_id), STORE_BLOB(wrapped, sizeof wrapped)), err);
+    return store_run(
+        store, sql, STORE_ARGS(STORE_TEXT(key->team_id), STORE_BLOB(wrapped, sizeof wrapped)), err);
 }
 
 static int begin(struct store *store, struct error *err)

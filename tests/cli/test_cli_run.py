@@ -141,7 +141,9 @@ def test_packages_are_installed_first(server, tmp_path):
     wheel = "greet-1-py3-none-any.whl"
     with zipfile.ZipFile(wheel, "w") as archive:
         archive.writestr("greet.py", "word = 'from pip'")
-        archive.writestr("greet-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: greet\nVersion: 1")
+        archive.writestr(
+            "greet-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: greet\nVersion: 1"
+        )
         archive.writestr("greet-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
         archive.writestr("greet-1.dist-info/RECORD", "")
     (tmp_path / "hello").mkdir()

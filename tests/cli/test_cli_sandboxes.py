@@ -95,7 +95,9 @@ def test_ls_and_kill(make_server):
 
 
 def test_logs_follow_to_the_end(server, sandbox):
-    with subprocess.Popen([AREIA, "logs", "-f", sandbox.sandbox_id], stdout=subprocess.PIPE) as logs:
+    with subprocess.Popen(
+        [AREIA, "logs", "-f", sandbox.sandbox_id], stdout=subprocess.PIPE
+    ) as logs:
         assert b"started" in logs.stdout.readline()
         sandbox.commands.run("true")
         sandbox.kill()

@@ -70,7 +70,7 @@ def test_mistakes_never_echo_the_value(server, args, given, message):
 
 def test_import(make_server, tmp_path):
     server, file = make_server(), tmp_path / "app.env"
-    lines = ["# keys", "export PEM=\"a", "é\"", *(f"KEY_{n}={n}" for n in range(110))]
+    lines = ["# keys", 'export PEM="a', 'é"', *(f"KEY_{n}={n}" for n in range(110))]
     for last in "oops", "sec_reserved=1":
         file.write_text("\n".join([*lines, last]))
         assert server.cli("secret", "import", file, check=False).returncode == 1

@@ -25,7 +25,11 @@ class E2B:
         with self.network.entered():
             done = subprocess.run(
                 [*self.command, *args],
-                env=self.env, input=given, capture_output=True, text=True, timeout=120,
+                env=self.env,
+                input=given,
+                capture_output=True,
+                text=True,
+                timeout=120,
             )
         assert done.returncode == status, done.stderr
         return done.stdout

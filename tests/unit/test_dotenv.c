@@ -38,7 +38,9 @@ static void common_forms_are_read(void **state)
     (void)state;
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
         assert_value(slice_of(cases[i][0]), slice_of(cases[i][1]));
-    assert_value(SLICE("\xff\xfe" "A\0=\0\xe9\0\r\0\n\0"), SLICE("é"));
+    assert_value(SLICE("\xff\xfe"
+                       "A\0=\0\xe9\0\r\0\n\0"),
+                 SLICE("é"));
     assert_value(SLICE("\xfe\xff\0A\0=\0\xe9"), SLICE("é"));
 }
 
@@ -55,7 +57,9 @@ static void doubtful_forms_are_refused_without_quoting_them(void **state)
         {"A=hunter2\xe9", "not UTF-8"},
         {"A=\u201chunter2\u201d", "curly quote"},
         {"A=hunter2\u00a0", "invisible space"},
-        {"\xff\xfe" "A", "broken UTF-16"},
+        {"\xff\xfe"
+         "A",
+         "broken UTF-16"},
     };
     json_t *values = NULL;
 

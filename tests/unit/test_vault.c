@@ -118,8 +118,8 @@ static void add_secret(const char *name, const char *value, const char *hosts)
     _auto_json_ json_t *metadata = json_pack("{s:s}", BINDING_METADATA_KEY, hosts);
     _auto_json_ json_t *secret = NULL;
 
-    assert_ok(
-        secret_create(vault, red.id, name, &(struct secret_change){value, metadata}, &secret, &err));
+    assert_ok(secret_create(vault, red.id, name, &(struct secret_change){value, metadata}, &secret,
+                            &err));
 }
 
 static void assert_expands(const char *host, const char *text, const char *expected)
@@ -135,7 +135,7 @@ static void assert_expands(const char *host, const char *text, const char *expec
 
 static void references_expand_once_and_only_for_bound_hosts(void **state)
 {
-    static const char *const refused[] = {"b.test",     "xa.test", "x.a.test", "*.a.test",
+    static const char *const refused[] = {"b.test",      "xa.test", "x.a.test", "*.a.test",
                                           "api.b.test.", "xb.test", "*.test",   "*"};
 
     (void)state;
@@ -176,7 +176,8 @@ static void no_concurrent_update_is_lost(void **state)
     for (size_t i = 0; i < WRITERS; i++)
         pthread_join(threads[i], NULL);
     assert_ok(secret_describe(vault, red.id, "shared", &secret, &err));
-    assert_int_equal(json_integer_value(json_field(secret, "currentVersion")), 1 + WRITERS * UPDATES);
+    assert_int_equal(json_integer_value(json_field(secret, "currentVersion")),
+                     1 + WRITERS * UPDATES);
 }
 
 #define with_vault(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)

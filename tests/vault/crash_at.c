@@ -27,15 +27,16 @@ static void count_one(void)
     }
 }
 
-#define COUNTED(type, name, parameters, arguments)                    \
-    type name parameters                                              \
-    {                                                                 \
-        count_one();                                                  \
+#define COUNTED(type, name, parameters, arguments)                     \
+    type name parameters                                               \
+    {                                                                  \
+        count_one();                                                   \
         return ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))arguments; \
     }
 
 COUNTED(ssize_t, write, (int fd, const void *buf, size_t n), (fd, buf, n))
-COUNTED(ssize_t, pwrite64, (int fd, const void *buf, size_t n, off64_t offset), (fd, buf, n, offset))
+COUNTED(ssize_t, pwrite64, (int fd, const void *buf, size_t n, off64_t offset),
+        (fd, buf, n, offset))
 COUNTED(int, ftruncate64, (int fd, off64_t length), (fd, length))
 COUNTED(int, fsync, (int fd), (fd))
 COUNTED(int, fdatasync, (int fildes), (fildes))

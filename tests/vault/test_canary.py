@@ -32,7 +32,17 @@ def run_folder_of(sandbox):
 
 def test_canaries(make_server, make_network):
     server = make_server(network=make_network())
-    kinds = "injected bound ruled header proxy sandbox command cell refused".split()
+    kinds = [
+        "injected",
+        "bound",
+        "ruled",
+        "header",
+        "proxy",
+        "sandbox",
+        "command",
+        "cell",
+        "refused",
+    ]
     canary = {kind: secrets.token_hex(16) for kind in kinds}
     needles = [needle for value in canary.values() for needle in spellings(value)]
     control = secrets.token_hex(16)
@@ -74,7 +84,10 @@ def test_canaries(make_server, make_network):
     sandbox.commands.run(f"exec -a {control} sleep 200", envs=envs, background=True)
     os.sync()
 
-    assert {path.parent.name for path in search(server.data, [control.encode()])} >= {"disks", "store"}
+    assert {path.parent.name for path in search(server.data, [control.encode()])} >= {
+        "disks",
+        "store",
+    }
     listing = process_listing()
     assert control.encode() in listing
     assert not any(needle in listing for needle in needles)

@@ -26,7 +26,10 @@ def test_rotation_while_serving(make_server):
     file = server.data / "master.key"
     store_secret(server, "before", "1")
     running = e2b.Sandbox.create()
-    old_key, old_wrappings = file.read_bytes(), stored_column(server, "SELECT wrapped FROM team_keys")
+    old_key, old_wrappings = (
+        file.read_bytes(),
+        stored_column(server, "SELECT wrapped FROM team_keys"),
+    )
     assert search(server.data, [old_key]) and search(server.data, old_wrappings)
     gateway = server.service_pid("gateway")
 
@@ -54,7 +57,9 @@ def test_rotation_survives_a_crash_at_every_write(make_server, tmp_path):
     command, key_counts = [AREIA, "vault", "rotate", "--data", server.data], set()
     for step in itertools.count(1):
         env = {"LD_PRELOAD": library, "CRASH_AT": str(step)}
-        with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, process_group=0) as rotation:
+        with subprocess.Popen(
+            command, env=env, stderr=subprocess.PIPE, process_group=0
+        ) as rotation:
             if rotation.stderr.readline() != b"stopped\n":
                 break
             os.killpg(rotation.pid, signal.SIGKILL)

@@ -41,7 +41,11 @@ def test_bad_injections(server):
         ("with-dash", "VARIABLE=SECRET"),
         ("TAKEN=with-dash", "TAKEN is set twice"),
     ]:
-        body = {"templateID": "base", "envVars": {"TAKEN": ""}, "metadata": {"areia.secrets": names}}
+        body = {
+            "templateID": "base",
+            "envVars": {"TAKEN": ""},
+            "metadata": {"areia.secrets": names},
+        }
         reply = server.request("POST", "/v2/sandboxes", json=body)
         assert reply.status_code == 400
         assert message in reply.json()["message"]

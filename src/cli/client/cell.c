@@ -88,7 +88,8 @@ static int on_result(struct execution *execution, const json_t *result, struct e
 
     for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
         if (json_field(result, formats[i]))
-            return save_image(execution, formats[i], json_slice(json_field(result, formats[i])), err);
+            return save_image(execution, formats[i], json_slice(json_field(result, formats[i])),
+                              err);
     if (json_is_true(json_field(result, "is_main_result")) && !cell->prints_value)
         return 0;
     return print_line(output_stdout, &cell->output, json_slice(json_field(result, "text")), err);
@@ -105,7 +106,8 @@ static int on_error(struct execution *execution, const json_t *error, struct err
     execution->status = 1;
     if (!slice_is(name, "SystemExit")) {
         _auto_free_ char *summary = xasprintf("%.*s: %.*s", SLICE_ARG(name), SLICE_ARG(value));
-        return print_line(output_stderr, output, traceback.len ? traceback : slice_of(summary), err);
+        return print_line(output_stderr, output, traceback.len ? traceback : slice_of(summary),
+                          err);
     }
     if (slice_is(value, "True"))
         return 0;
@@ -160,8 +162,8 @@ static int receive_lines(void *context, struct slice piece, struct error *err)
 int cell_run(const struct remote_sandbox *sandbox, const struct cell *cell, struct error *err)
 {
     struct execution execution = {cell, BUFFER(REMOTE_REPLY_MAX)};
-    _auto_json_ json_t *request =
-        json_pack("{s:s, s:s%}", "language", cell->language, "code", cell->code.ptr, cell->code.len);
+    _auto_json_ json_t *request = json_pack("{s:s, s:s%}", "language", cell->language, "code",
+                                            cell->code.ptr, cell->code.len);
     if (!request)
         return fail(err, -EINVAL, "the code must be UTF-8");
 

@@ -167,8 +167,9 @@ int copy_write(struct copy *copy, FILE *contents, const char *path, struct error
         .endless = true,
     };
 
-    return remote_perform(copy->sandbox->remote, &call, err) < 0 ? session_explain(copy->sandbox, err)
-                                                                 : 0;
+    return remote_perform(copy->sandbox->remote, &call, err) < 0
+               ? session_explain(copy->sandbox, err)
+               : 0;
 }
 
 static int upload_file(struct copy *copy, const char *source, const struct stat *st,
@@ -224,13 +225,18 @@ static int download_to(struct copy *copy, const char *source, int fd, struct err
 {
     _auto_free_ char *url_path = files_path(copy, source);
     const struct remote_call call = {
-        "GET",           url_path, copy->sandbox, .receive = receive_file,
-        .context = &(struct download){copy, fd}, .endless = true,
+        "GET",
+        url_path,
+        copy->sandbox,
+        .receive = receive_file,
+        .context = &(struct download){copy, fd},
+        .endless = true,
     };
 
     copy->totals.files++;
-    return remote_perform(copy->sandbox->remote, &call, err) < 0 ? session_explain(copy->sandbox, err)
-                                                                 : 0;
+    return remote_perform(copy->sandbox->remote, &call, err) < 0
+               ? session_explain(copy->sandbox, err)
+               : 0;
 }
 
 /* Through a draft, so that a copy that fails leaves the target as it was. */

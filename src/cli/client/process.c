@@ -68,7 +68,8 @@ static int on_end(struct events *events, const json_t *end, struct error *err)
     input_stop(take_ptr(&events->input));
     if (json_read_int(end, "exitCode", -1, 255, &code, err) < 0)
         return fail_context(err, "the sandbox sent a malformed end");
-    events->status = code >= 0 ? (int)code : status_of_signal(json_slice(json_field(end, "status")));
+    events->status =
+        code >= 0 ? (int)code : status_of_signal(json_slice(json_field(end, "status")));
     if (code < 0) {
         _auto_free_ char *cause = output_printable(json_slice(json_field(end, "error")));
         fprintf(stderr, "areia: the program ended by %s\n", cause);

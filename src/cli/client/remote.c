@@ -66,7 +66,8 @@ static int read_url(const char *name, const char *fallback, char **ret_url, stru
     struct slice url = slice_of(variable(name) ? variable(name) : fallback);
 
     if (url.len == 0)
-        return fail(err, -EINVAL, "%s is not set, nor E2B_DOMAIN; on the server's host, " HINT, name);
+        return fail(err, -EINVAL, "%s is not set, nor E2B_DOMAIN; on the server's host, " HINT,
+                    name);
     if (!slice_starts_with(url, "http://") && !slice_starts_with(url, "https://"))
         return fail(err, -EINVAL, "%s must start with http:// or https://", name);
     while (slice_ends_with(url, "/"))
@@ -207,7 +208,10 @@ static void configure(struct transfer *transfer, const char *url)
 static int fail_refused(const struct transfer *transfer, struct error *err)
 {
     long status = transfer_status(transfer);
-    int code = status == 403 ? -EPERM : status == 404 ? -ENOENT : status == 409 ? -EEXIST : -EREMOTEIO;
+    int code = status == 403   ? -EPERM
+               : status == 404 ? -ENOENT
+               : status == 409 ? -EEXIST
+                               : -EREMOTEIO;
     struct slice text = slice_trim(buffer_slice(&transfer->refusal));
     _auto_json_ json_t *reply = NULL;
 

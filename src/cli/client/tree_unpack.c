@@ -110,9 +110,9 @@ static int unpack_file(struct unpacker *unpacker, struct archive_entry *entry,
 
     /* Always a new inode: the old one may be a link to somewhere else. */
     unlinkat(place->folder_fd, place->name, 0);
-    _auto_close_ int fd = openat(place->folder_fd, place->name,
-                                 O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                                 (archive_entry_perm(entry) & 0777) | 0400);
+    _auto_close_ int fd =
+        openat(place->folder_fd, place->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+               (archive_entry_perm(entry) & 0777) | 0400);
     if (fd < 0)
         return fail_errno(err, "create");
 
