@@ -130,12 +130,14 @@ def test_newest_output_is_kept_within_a_budget(server, guest, sandbox):
     assert 8 * MIB <= len(kept) < 8.2 * MIB and kept.endswith(b"last\n")
     wait_until(lambda: "bytes of output were dropped" in log_of(server, sandbox))
 
-    # 200 MiB, which is more than the guest may use.
+    # Without the budget, these would hold 200 MiB.
     for tag in "bcdefghijklmnopqrstuvwxyz":
         guest.press_enter(tag)
     wait_until(guest.is_idle)
     with guest.connect("b") as events:
         assert b"".join(printed(events)).endswith(b"last\n")
+    peak_kib = sandbox.commands.run("awk '/VmHWM/ { print $2 }' /proc/1/status").stdout
+    assert int(peak_kib) < 64 * 1024
 
 
 def test_last_thousand_exits_stay_readable_and_leave_nothing_behind(guest, sandbox):
