@@ -120,6 +120,11 @@ def test_a_variable_that_is_read_at_start_gets_a_cold_kernel(make_sandbox):
     assert not is_warm(sandbox)
 
 
+def test_running_python_as_a_command_keeps_the_warm_kernel(interpreter):
+    interpreter.commands.run("python3 -c 'import numpy, requests'", user="root")
+    assert is_warm(interpreter)
+
+
 @pytest.mark.parametrize("package", ["PIL", "IPython"])
 def test_an_upgrade_before_the_first_cell(interpreter, package):
     upgrade(interpreter, package)

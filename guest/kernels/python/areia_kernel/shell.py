@@ -75,7 +75,7 @@ class Shell(InteractiveShell):
             separate_out2="",
         )
         shell.emit = emit
-        shell.extension_manager.load_extension("storemagic")
+        shell.run_line_magic("load_ext", "storemagic")
         return shell
 
     def execute(self, code: str, count: int) -> None:
