@@ -1,0 +1,169 @@
+#include "workspace/keeper.h"
+
+#include <errno.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "http/client.h"
+#include "supervisor/client.h"
+#include "supervisor/guest_contract.h"
+
+/* The supervisor's timeout is the idle timer, so a keeper ends even if the gateway dies. */
+#define IDLE_MS 10000
+#define BUSY_MS (INT64_C(7) * 24 * 3600 * 1000)
+#define CONNECT_MS 10000
+
+struct keeper {
+    char workspace_id[WORKSPACE_ID_SIZE];
+    struct keepers *owner;
+    LIST_ENTRY(keeper) link;
+    size_t references; /* these two are under the owner's lock */
+    int64_t unreferenced_at;
+
+    pthread_mutex_t turn;             /* for the rest */
+    char sandbox_id[SANDBOX_ID_SIZE]; /* it may have ended */
+    uint8_t key_digest[crypto_generichash_BYTES];
+    size_t visitors;
+};
+
+struct keepers {
+    pthread_mutex_t lock;
+    LIST_HEAD(, keeper) list;
+};
+
+struct keepers *keepers_new(void)
+{
+    struct keepers *keepers = xcalloc(1, sizeof *keepers);
+
+    pthread_mutex_init(&keepers->lock, NULL);
+    return keepers;
+}
+
+/* Forgets, on the way, those whose sandbox has timed out. */
+static struct keeper *reference(struct keepers *keepers, const char *workspace_id)
+{
+    WITH_LOCK(&keepers->lock);
+    struct keeper *found = NULL;
+
+    for (struct keeper *keeper = LIST_FIRST(&keepers->list), *next; keeper; keeper = next) {
+        next = LIST_NEXT(keeper, link);
+        if (strcmp(keeper->workspace_id, workspace_id) == 0) {
+            found = keeper;
+        } else if (!keeper->references && clock_now_ms() > keeper->unreferenced_at + IDLE_MS) {
+            LIST_REMOVE(keeper, link);
+            free(keeper);
+        }
+    }
+    if (!found) {
+        found = xcalloc(1, sizeof *found);
+        *found = (struct keeper){.owner = keepers, .turn = PTHREAD_MUTEX_INITIALIZER};
+        memcpy(found->workspace_id, workspace_id, sizeof found->workspace_id);
+        LIST_INSERT_HEAD(&keepers->list, found, link);
+    }
+    found->references++;
+    return found;
+}
+
+static void unreference(struct keeper *keeper)
+{
+    WITH_LOCK(&keeper->owner->lock);
+    keeper->references--;
+    keeper->unreferenced_at = clock_now_ms();
+}
+
+struct keeper *keeper_take_turn(struct workspaces *all, const struct workspace *workspace)
+{
+    struct keeper *keeper = reference(all->keepers, workspace->id);
+
+    pthread_mutex_lock(&keeper->turn);
+    return keeper;
+}
+
+void keeper_end_turn(struct keeper **keeper)
+{
+    pthread_mutex_unlock(&(*keeper)->turn);
+    unreference(*keeper);
+}
+
+static void end_sandbox(struct workspaces *all, struct keeper *keeper)
+{
+    struct error ignored; /* it has ended already, or will at its timeout */
+
+    supervisor_kill(all->instance, keeper->sandbox_id, &ignored);
+    keeper->sandbox_id[0] = '\0';
+}
+
+struct keeper *keeper_dismiss(struct workspaces *all, const struct workspace *workspace)
+{
+    struct keeper *keeper = keeper_take_turn(all, workspace);
+
+    if (keeper->visitors == 0)
+        end_sandbox(all, keeper);
+    return keeper;
+}
+
+static int admit(struct workspaces *all, struct keeper *keeper, const struct workspace *workspace,
+                 const struct workspace_key *key, struct error *err)
+{
+    static const struct sandbox_spec spec = {
+        "base", {SANDBOX_DEFAULT_CPU, SANDBOX_DEFAULT_MEMORY_MB, SANDBOX_DEFAULT_DISK_MB}};
+    uint8_t digest[sizeof keeper->key_digest];
+    struct sandbox_status status;
+
+    crypto_generichash(digest, sizeof digest, key->bytes, sizeof key->bytes, NULL, 0);
+    if (sodium_memcmp(digest, keeper->key_digest, sizeof digest) == 0) {
+        int r = supervisor_set_timeout(all->instance, keeper->sandbox_id, BUSY_MS, err);
+        if (r != -ESRCH)
+            return r;
+    } else if (supervisor_status(all->instance, keeper->sandbox_id, &status, err) == 0 &&
+               status.cause == END_NONE) {
+        return fail(err, -EPERM, "the key of workspace '%s' is wrong", workspace->name);
+    }
+
+    if (supervisor_create(all->instance, &spec, BUSY_MS, keeper->sandbox_id, err) < 0)
+        return fail(err, -EAGAIN, "open workspace '%s': %s", workspace->name, err->message);
+    if (workspace_mount(all, workspace, key, keeper->sandbox_id, GUEST_VOLUME_PATH, false, err) < 0) {
+        end_sandbox(all, keeper);
+        return err->code;
+    }
+    memcpy(keeper->key_digest, digest, sizeof digest);
+    return 0;
+}
+
+int keeper_visit(struct workspaces *all, const struct workspace *workspace,
+                 struct slice customer_key, struct keeper_visit *visit, struct error *err)
+{
+    _auto_wipe_workspace_key_ struct workspace_key key = {0};
+
+    if (workspace_derive_key(all, workspace, customer_key, &key, err) < 0)
+        return err->code;
+    _auto_keeper_turn_ struct keeper *keeper = keeper_take_turn(all, workspace);
+    if (admit(all, keeper, workspace, &key, err) < 0)
+        return err->code;
+
+    keeper->visitors++;
+    visit->all = all;
+    visit->keeper = reference(all->keepers, workspace->id);
+
+    _auto_free_ char *path = xasprintf("%s/guests/%s", all->instance->run, keeper->sandbox_id);
+    int r = stream_connect_unix(path, deadline_in(CONNECT_MS), &visit->stream);
+    return r < 0 ? fail(err, -EAGAIN, "reach workspace '%s': %s", workspace->name, strerrordesc_np(-r)) : 0;
+}
+
+void keeper_leave(struct keeper_visit *visit)
+{
+    struct error ignored;
+
+    stream_close(&visit->stream);
+    if (!visit->keeper)
+        return;
+
+    _auto_keeper_turn_ struct keeper *keeper = take_ptr(&visit->keeper);
+    pthread_mutex_lock(&keeper->turn);
+    if (--keeper->visitors == 0)
+        supervisor_set_timeout(visit->all->instance, keeper->sandbox_id, IDLE_MS, &ignored);
+}
