@@ -7,6 +7,8 @@
 #include "daemon/interpreter/interpreter.h"
 #include "daemon/process/service.h"
 #include "daemon/sandbox.h"
+#include "daemon/volume/service.h"
+#include "supervisor/guest_contract.h"
 
 #define INTERPRETER_PORT "49999"
 #define INIT_MAX (8 * MIB)
@@ -43,10 +45,13 @@ static void serve_variables(struct http_exchange *exchange)
 void router_handle(struct http_exchange *exchange, void *unused)
 {
     const struct http_head *head = &exchange->request.head;
-    bool for_interpreter = slice_is(http_header(exchange, "E2b-Sandbox-Port"), INTERPRETER_PORT);
+    struct slice port = http_header(exchange, "E2b-Sandbox-Port");
+    bool for_interpreter = slice_is(port, INTERPRETER_PORT);
 
     (void)unused;
-    if (!for_interpreter && is_route(exchange, "POST", "/init"))
+    if (slice_is(port, GUEST_VOLUME_PORT))
+        volume_serve(exchange);
+    else if (!for_interpreter && is_route(exchange, "POST", "/init"))
         serve_init(exchange);
     else if (!for_interpreter && is_route(exchange, "GET", "/health"))
         http_respond(exchange, 204, NULL, SLICE(""));

@@ -11,12 +11,14 @@
 #include "store/setting.h"
 #include "supervisor/client.h"
 #include "vault/vault.h"
+#include "workspace/workspace.h"
 
 #define DAY_MS ((int64_t)24 * 60 * 60 * 1000)
 #define REPLY_MAX (64 * MIB)
 
 struct api {
     struct api_call blank; /* what every call starts as */
+    struct seed volume_seed;
 };
 
 const struct option_spec api_options[] = {
@@ -45,23 +47,26 @@ int api_start(const struct instance *instance, const struct api_settings *settin
 {
     _auto_free_ char *folder = xasprintf("%s/store", instance->run);
     _auto_wipe_master_ struct master_keys master = {0};
-    _auto_wipe_seed_ struct seed root = {0}, seed = {0};
+    _auto_wipe_seed_ struct seed root = {0}, seed = {0}, volume_seed = {0};
     struct api_call call = {.instance = instance, .domain = domain};
 
     if (seed_load(instance->data, &root, err) < 0 ||
         master_keys_load(&settings->master, instance->data, &master, err) < 0)
         return err->code;
     seed_derive(&root, "sandboxes", &seed);
+    seed_derive(&root, "volumes", &volume_seed);
     seed_wipe(&root);
 
     if (instance_become_gateway(instance, err) < 0 || store_open(folder, &call.store, err) < 0 ||
-        vault_open(call.store, &master, &call.vault, err) < 0 || publish_address(&call, err) < 0)
+        vault_open(call.store, &master, &call.vault, err) < 0 || publish_address(&call, err) < 0 ||
+        workspaces_start(instance, call.store, call.vault, &call.workspaces, err) < 0)
         return err->code;
 
     const struct sandboxes_setup setup = {
         .instance = instance,
         .store = call.store,
         .vault = call.vault,
+        .workspaces = call.workspaces,
         .seed = &seed,
         .retention_ms = settings->retention_days * DAY_MS,
         .retention_count = settings->retention_count,
@@ -71,16 +76,17 @@ int api_start(const struct instance *instance, const struct api_settings *settin
     call.network = sandboxes_network(call.sandboxes);
 
     *ret_api = xcalloc(1, sizeof **ret_api);
-    (*ret_api)->blank = call;
+    call.volume_seed = &(*ret_api)->volume_seed;
+    **ret_api = (struct api){call, volume_seed};
     return 0;
 }
 
-struct sandboxes *api_sandboxes(struct api *api)
+const struct api_call *api_services(const struct api *api)
 {
-    return api->blank.sandboxes;
+    return &api->blank;
 }
 
-static int status_of(int code)
+int api_status_of(int code)
 {
     switch (-code) {
     case EINVAL:
@@ -95,6 +101,7 @@ static int status_of(int code)
     case EBADRQC:
         return 405;
     case EEXIST:
+    case ETXTBSY:
         return 409;
     case EFBIG:
         return 413;
@@ -102,6 +109,8 @@ static int status_of(int code)
         return 429;
     case ENOSYS:
         return 501;
+    case ENOSPC:
+        return 507;
     case EBUSY:
     case EAGAIN:
     case ETIMEDOUT:
@@ -121,7 +130,7 @@ static void set_body(struct api_reply *reply, const json_t *body)
 
 static void set_error(struct api_reply *reply, const struct error *err)
 {
-    reply->status = status_of(err->code);
+    reply->status = api_status_of(err->code);
     if (reply->status == 429 || reply->status == 503)
         buffer_append(&reply->headers, SLICE("Retry-After: 1\r\n"));
     if (reply->status == 500)

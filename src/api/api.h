@@ -5,6 +5,7 @@
 #include "vault/master.h"
 
 struct api;
+struct api_call;
 
 struct api_settings {
     int64_t retention_days, retention_count;
@@ -20,7 +21,10 @@ extern const struct option_spec api_options[];
 int api_start(const struct instance *instance, const struct api_settings *settings,
               const char *domain, struct api **ret_api, struct error *err);
 
-struct sandboxes *api_sandboxes(struct api *api);
+/* For the routes that stream: a call with nothing of a request in it. */
+const struct api_call *api_services(const struct api *api);
+/* The status for a negative errno, as route.h lists them. */
+int api_status_of(int code);
 
 #define API_BODY_MAX (4 * MIB)
 
@@ -29,6 +33,7 @@ struct api_request {
     struct slice target;  /* the path and the query, still encoded */
     struct slice api_key; /* X-API-Key */
     struct slice idempotency_key;
+    struct slice workspace_key;
     struct slice body;
 };
 

@@ -13,11 +13,13 @@
 
 #include "api/proxy.h"
 #include "api/tls_identity.h"
+#include "api/volume_content.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "base/thread.h"
 #include "http/server.h"
 #include "http/url.h"
+#include "workspace/workspace.h"
 
 #define STOP_GRACE_MS 1000
 #define UNSENT_MAX (256 * KIB)
@@ -79,6 +81,7 @@ static void serve_control_plane(struct gateway *gateway, struct http_exchange *e
         .target = exchange->request.head.target,
         .api_key = http_header(exchange, "X-API-Key"),
         .idempotency_key = http_header(exchange, "Idempotency-Key"),
+        .workspace_key = http_header(exchange, WORKSPACE_KEY_HEADER),
         .body = buffer_slice(&body),
     };
     api_serve(gateway->api, &request, &reply);
@@ -96,10 +99,12 @@ static void dispatch(struct http_exchange *exchange, void *context)
         http_respond_error(exchange, 400, "%s", err.message);
     else if (proxy_answer_preflight(exchange, &route))
         return;
-    else if (route.kind == ROUTE_CONTROL_PLANE)
-        serve_control_plane(gateway, exchange);
-    else
+    else if (route.kind != ROUTE_CONTROL_PLANE)
         proxy_serve(&gateway->proxy, exchange, &route);
+    else if (slice_starts_with(exchange->request.head.path, VOLUME_CONTENT_PREFIX))
+        volume_content_serve(api_services(gateway->api), exchange);
+    else
+        serve_control_plane(gateway, exchange);
 }
 
 static int accept_tls(struct stream *stream, int64_t deadline, void *context)
@@ -218,7 +223,7 @@ static int start(struct gateway *gateway, const struct instance *instance,
 
     gateway->proxy = (struct proxy){
         .instance = instance,
-        .sandboxes = api_sandboxes(gateway->api),
+        .sandboxes = api_services(gateway->api)->sandboxes,
         .pool = proxy_pool_new((size_t)settings->max_connections),
         .https_ports = SSL_CTX_new(TLS_client_method()),
     };

@@ -6,6 +6,7 @@
 
 #include "api/proxy_access.h"
 #include "http/relay.h"
+#include "workspace/workspace.h"
 
 /* A call to the guest has no such limit: a client may read a command's output much later. */
 #define USER_PORT_IDLE_MS (INT64_C(3600) * 1000)
@@ -94,6 +95,7 @@ static bool address_to_guest(struct visit *visit, struct http_head *head)
         http_head_remove(head, "Authorization");
     http_head_remove(head, ACCESS_TOKEN_HEADER);
     http_head_remove(head, "X-API-Key");
+    http_head_remove(head, WORKSPACE_KEY_HEADER);
     http_head_remove(head, "Cookie");
     head->upgrades = false;
     return http_head_set(head, "E2b-Sandbox-Port", slice_of(visit->port));

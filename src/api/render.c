@@ -38,11 +38,11 @@ json_t *render_record(const struct record *record)
     json_object_set_new(object, "startedAt", json_from_time(record->started_unix_ms));
     json_object_set_new(object, "endAt", json_from_time(record->end_unix_ms));
     json_object_set(object, "metadata", record->metadata);
+    json_object_set(object, "volumeMounts", record->mounts);
 
     /* Some SDKs require these, although they say nothing here. */
     json_object_set_new(object, "pausedRetentionSeconds", json_null());
     json_object_set_new(object, "expiresAt", json_null());
-    json_object_set_new(object, "volumeMounts", json_array());
 
     if (ended) {
         json_object_set_new(object, "endedAt", json_from_time(record->end_unix_ms));

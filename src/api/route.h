@@ -9,7 +9,9 @@
 
 struct network;
 struct record;
+struct seed;
 struct vault;
+struct workspaces;
 
 struct api_call {
     const struct instance *instance;
@@ -17,6 +19,8 @@ struct api_call {
     struct vault *vault;
     struct network *network;
     struct sandboxes *sandboxes;
+    struct workspaces *workspaces;
+    const struct seed *volume_seed;
     const char *domain;
 
     struct team team;
@@ -24,6 +28,7 @@ struct api_call {
     json_t *query;                           /* an object of strings: json_read_int() takes them */
     json_t *body;                            /* an object, empty if there was no body */
     struct slice idempotency_key;
+    struct slice workspace_key;
 
     json_t *reply;        /* set by the handler and freed by the router; NULL for no body */
     char next_token[256]; /* for X-Next-Token, if there is another page */
@@ -31,6 +36,7 @@ struct api_call {
 
 /* A table ends with an entry of zeroes. A handler's failure becomes {"code", "message"}:
  *   -EINVAL 400   -EACCES 401   -EPERM 403   -ENOENT, -ESRCH 404   -EEXIST 409   -EFBIG 413
+ *   -ETXTBSY 409   -ENOSPC 507
  *   -EDQUOT 429   -ENOSYS 501   -EBUSY, -EAGAIN, -ETIMEDOUT, -ECONN* 503   others 500 */
 struct api_route {
     const char *method;
@@ -41,6 +47,7 @@ struct api_route {
 
 extern const struct api_route sandbox_routes[];
 extern const struct api_route listing_routes[];
+extern const struct api_route volume_routes[];
 extern const struct api_route telemetry_routes[];
 extern const struct api_route secret_routes[];
 extern const struct api_route network_routes[];

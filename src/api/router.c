@@ -11,7 +11,7 @@
 
 /* The first match wins: "/sandboxes/metrics" must come before "/sandboxes/{}". */
 static const struct api_route *const tables[] = {
-    telemetry_routes, sandbox_routes, listing_routes, secret_routes, network_routes,
+    telemetry_routes, sandbox_routes, listing_routes, secret_routes, network_routes, volume_routes,
 };
 
 /* The parts of E2B's API that a client may ask for in vain. Each covers the paths below it. */
@@ -23,8 +23,6 @@ static const struct {
     {"/sandboxes/{}/fork", "forking"},
     {"/sandboxes/{}/snapshots", "snapshots"},
     {"/snapshots", "snapshots"},
-    {"/volumes", "volumes"},
-    {"/volumecontent", "volumes"},
     {"/templates", "API for templates (see `areia template`)"},
     {"/v2/templates", "API for templates (see `areia template`)"},
     {"/v3/templates", "API for templates (see `areia template`)"},
@@ -152,6 +150,7 @@ int router_dispatch(const struct api_request *request, struct api_call *call, st
             return err->code;
 
     call->idempotency_key = request->idempotency_key;
+    call->workspace_key = request->workspace_key;
     call->query = json_object();
     if (parse_query(query, call->query, err) < 0 ||
         json_parse_object(request->body, &call->body, err) < 0)

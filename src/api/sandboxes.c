@@ -54,6 +54,7 @@ static int create(struct api_call *call, int64_t default_timeout_s, struct error
         .team = &call->team,
         .body = call->body,
         .idempotency_key = call->idempotency_key,
+        .workspace_key = call->workspace_key,
         .timeout_s = default_timeout_s,
     };
 

@@ -41,7 +41,8 @@ static int relay(const struct api_call *services, struct http_exchange *exchange
     struct workspace workspace;
 
     if (authorize(services, exchange, &workspace, err) < 0 ||
-        keeper_visit(services->workspaces, &workspace, http_header(exchange, WORKSPACE_KEY_HEADER), &visit, err) < 0)
+        keeper_visit(services->workspaces, &workspace, http_header(exchange, WORKSPACE_KEY_HEADER),
+                     &visit, err) < 0)
         return err->code;
 
     http_head_remove(head, "Authorization");

@@ -9,9 +9,10 @@
 
 static json_t *render(const struct workspace *workspace)
 {
-    json_t *object = json_pack("{s:s, s:s, s:i, s:o}", *workspace->parent_id ? "checkpointID" : "volumeID",
-                               workspace->id, "name", workspace->name, "sizeMB", (int)workspace->size_mb,
-                               "createdAt", json_from_time(workspace->created_unix_ms));
+    json_t *object =
+        json_pack("{s:s, s:s, s:i, s:o}", *workspace->parent_id ? "checkpointID" : "volumeID",
+                  workspace->id, "name", workspace->name, "sizeMB", (int)workspace->size_mb,
+                  "createdAt", json_from_time(workspace->created_unix_ms));
 
     if (!*workspace->parent_id)
         json_object_set_new(object, "customerKey", json_boolean(workspace->has_customer_key));
@@ -49,7 +50,8 @@ static int find_checkpoint(struct api_call *call, struct workspace *ret_workspac
 {
     if (find(call, ret_workspace, err) < 0)
         return err->code;
-    return catalogue_find(call->store, call->team.id, ret_workspace->id, call->arguments[1], ret_checkpoint, err);
+    return catalogue_find(call->store, call->team.id, ret_workspace->id, call->arguments[1],
+                          ret_checkpoint, err);
 }
 
 static int read_size(const struct api_call *call, uint32_t *ret_size_mb, struct error *err)
@@ -71,11 +73,12 @@ static int create(struct api_call *call, struct error *err)
     const char *name = "";
     uint32_t size_mb = 0;
 
-    if (json_require(call->body, "name", err) < 0 || json_read_text(call->body, "name", &name, err) < 0 ||
-        read_size(call, &size_mb, err) < 0)
+    if (json_require(call->body, "name", err) < 0 ||
+        json_read_text(call->body, "name", &name, err) < 0 || read_size(call, &size_mb, err) < 0)
         return err->code;
 
-    int r = workspace_create(call->workspaces, call->team.id, name, size_mb, call->workspace_key, &workspace, err);
+    int r = workspace_create(call->workspaces, call->team.id, name, size_mb, call->workspace_key,
+                             &workspace, err);
     if (r < 0)
         return r == -EEXIST ? -EINVAL : r; /* as on E2B */
     return reply_with_token(call, &workspace);
@@ -104,7 +107,8 @@ static int grow(struct api_call *call, struct error *err)
     uint32_t size_mb = 0;
 
     if (find(call, &workspace, err) < 0 || json_require(call->body, "sizeMB", err) < 0 ||
-        read_size(call, &size_mb, err) < 0 || workspace_grow(call->workspaces, &workspace, size_mb, err) < 0)
+        read_size(call, &size_mb, err) < 0 ||
+        workspace_grow(call->workspaces, &workspace, size_mb, err) < 0)
         return err->code;
     call->reply = render(&workspace);
     return 0;
@@ -143,7 +147,8 @@ static int restore_checkpoint(struct api_call *call, struct error *err)
 static int delete_checkpoint(struct api_call *call, struct error *err)
 {
     struct workspace workspace, checkpoint;
-    return find_checkpoint(call, &workspace, &checkpoint, err) ?: checkpoint_delete(call->workspaces, &checkpoint, err);
+    return find_checkpoint(call, &workspace, &checkpoint, err)
+               ?: checkpoint_delete(call->workspaces, &checkpoint, err);
 }
 
 const struct api_route volume_routes[] = {

@@ -1,5 +1,6 @@
 #include "http/exchange.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -180,6 +181,16 @@ void http_format_json_string(struct buffer *out, struct slice text)
     buffer_append_byte(out, '"');
 }
 
+/* `body` holds the reply as far as the value of "code". */
+static void finish_error(struct http_exchange *exchange, int status, struct buffer *body,
+                         const char *message)
+{
+    buffer_append(body, SLICE(",\"message\":"));
+    http_format_json_string(body, slice_of(message));
+    buffer_append_byte(body, '}');
+    http_respond(exchange, status, "application/json", buffer_slice(body));
+}
+
 void http_respond_error(struct http_exchange *exchange, int status, const char *format, ...)
 {
     char message[KIB];
@@ -190,10 +201,19 @@ void http_respond_error(struct http_exchange *exchange, int status, const char *
     (void)vsnprintf(message, sizeof message, format, args);
     va_end(args);
 
-    buffer_printf(&body, "{\"code\":%d,\"message\":", status);
-    http_format_json_string(&body, slice_of(message));
-    buffer_append_byte(&body, '}');
-    http_respond(exchange, status, "application/json", buffer_slice(&body));
+    buffer_printf(&body, "{\"code\":%d", status);
+    finish_error(exchange, status, &body, message);
+}
+
+void http_respond_named_error(struct http_exchange *exchange, int status, const char *message)
+{
+    _auto_buffer_ struct buffer body = BUFFER(8 * KIB);
+
+    buffer_append(&body, SLICE("{\"code\":\""));
+    for (const char *letter = http_status_text(status); *letter; letter++)
+        buffer_append_byte(&body, *letter == ' ' ? '_' : (char)tolower(*letter));
+    buffer_append_byte(&body, '"');
+    finish_error(exchange, status, &body, message);
 }
 
 int http_start(struct http_exchange *exchange, int status, const char *content_type, int64_t length)

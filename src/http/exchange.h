@@ -47,6 +47,8 @@ void http_respond(struct http_exchange *exchange, int status, const char *conten
 /* The response {"code":STATUS,"message":"…"}. */
 void http_respond_error(struct http_exchange *exchange, int status, const char *format, ...)
     _printf_(3, 4);
+/* The same with the status as words, "not_found", which is how the volume API has it. */
+void http_respond_named_error(struct http_exchange *exchange, int status, const char *message);
 
 /* A streamed response of `length` bytes, or HTTP_CHUNKED. Each call sends at once, and a negative
  * errno means that the client is lost. The request's body may still be read meanwhile. */

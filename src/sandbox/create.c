@@ -14,6 +14,7 @@
 #include "sandbox/network.h"
 #include "supervisor/client.h"
 #include "vault/inject.h"
+#include "workspace/mounts.h"
 
 #define GUEST_START_MS 30000
 #define DESCRIPTION_MAX (256 * KIB)
@@ -25,12 +26,14 @@ struct launch {
     struct record record; /* borrows its JSON from the request */
     json_t *description;
     struct network_plan *plan;
+    struct mount_plan mounts;
 };
 
 static void launch_free(struct launch *launch)
 {
     json_decref(launch->description);
     network_plan_free(&launch->plan);
+    mount_plan_free(&launch->mounts);
 }
 
 static int read_description(const struct instance *instance, const char *template,
@@ -65,6 +68,10 @@ static int plan_launch(struct sandboxes *all, struct launch *launch, struct erro
     if (r >= 0)
         r = network_plan(all->network, request->team, request->body, launch->description, brokered,
                          &launch->plan, err);
+    if (r >= 0)
+        r = mount_plan_make(all->workspaces, request->team->id, request->body,
+                            request->workspace_key, &launch->mounts, err);
+    launch->record.mounts = launch->mounts.listed;
     return r;
 }
 
@@ -147,6 +154,8 @@ static int set_up(struct sandboxes *all, const struct launch *launch, struct liv
 {
     const char *id = launch->record.id;
 
+    if (mount_plan_apply(all->workspaces, &launch->mounts, id, err) < 0)
+        return err->code;
     if (record_insert(all->store, &launch->record, err) < 0 ||
         network_attach(all->network, launch->plan, id, err) < 0 || logs_open(all, live, err) < 0 ||
         init_guest(all, launch, &live->sandbox, err) < 0 ||

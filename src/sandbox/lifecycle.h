@@ -6,11 +6,13 @@
 
 struct vault;
 struct network;
+struct workspaces;
 
 struct sandboxes_setup {
     const struct instance *instance;
     struct store *store;
     struct vault *vault;
+    struct workspaces *workspaces;
     const struct seed *seed;
     int64_t retention_ms, retention_count; /* of the records of ended sandboxes */
 };

@@ -4,7 +4,7 @@
 
 #define COLUMNS                                                                                   \
     "id, team_id, template, cpu, memory_mb, disk_mb, started_ms, end_ms, cause, ready, metadata," \
-    " ingress, idempotency_key, request_digest"
+    " ingress, idempotency_key, request_digest, mounts"
 
 #define SELECT_MATCHING                                                                   \
     "SELECT " COLUMNS " FROM sandboxes WHERE team_id = $1 AND ready = 1"                  \
@@ -14,6 +14,7 @@
 void record_free(struct record *record)
 {
     json_decref(take_ptr(&record->metadata));
+    json_decref(take_ptr(&record->mounts));
     json_decref(take_ptr(&record->ingress));
 }
 
@@ -21,18 +22,19 @@ int record_insert(struct store *store, const struct record *record, struct error
 {
     const struct sandbox_size *size = &record->spec.size;
     _auto_free_ char *metadata = json_to_text(record->metadata);
+    _auto_free_ char *mounts = record->mounts ? json_to_text(record->mounts) : xstrdup("[]");
     _auto_free_ char *ingress = json_to_text(record->ingress);
 
     return store_run(store,
                      "INSERT INTO sandboxes (" COLUMNS ")"
-                     " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0, 0, $9, $10, $11, $12)",
+                     " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0, 0, $9, $10, $11, $12, $13)",
                      STORE_ARGS(STORE_TEXT(record->id), STORE_TEXT(record->team_id),
                                 STORE_TEXT(record->spec.template_name), STORE_INT(size->cpu),
                                 STORE_INT(size->memory_mb), STORE_INT(size->disk_mb),
                                 STORE_INT(record->started_unix_ms), STORE_INT(record->end_unix_ms),
                                 STORE_TEXT(metadata), STORE_TEXT(ingress),
                                 STORE_TEXT(record->idempotency.key),
-                                STORE_TEXT(record->idempotency.digest)),
+                                STORE_TEXT(record->idempotency.digest), STORE_TEXT(mounts)),
                      err);
 }
 
@@ -84,7 +86,8 @@ static int query_record(struct store *store, const char *sql, const struct store
     slice_copy(row[12].bytes, record.idempotency.key, sizeof record.idempotency.key);
     slice_copy(row[13].bytes, record.idempotency.digest, sizeof record.idempotency.digest);
     if (json_parse_object(row[10].bytes, &record.metadata, err) < 0 ||
-        json_parse_object(row[11].bytes, &record.ingress, err) < 0) {
+        json_parse_object(row[11].bytes, &record.ingress, err) < 0 ||
+        json_parse(row[14].bytes, &record.mounts, err) < 0) {
         record_free(&record);
         return fail(err, -EIO, "the record of sandbox %s is damaged", record.id);
     }

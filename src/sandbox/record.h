@@ -21,6 +21,7 @@ struct record {
     enum end_cause cause;
     bool ready; /* it was set up in full; clients see no others */
     json_t *metadata;
+    json_t *mounts;  /* [{name, path}] */
     json_t *ingress; /* the inbound fields of E2B's network object */
     struct idempotency idempotency;
 };

@@ -45,6 +45,7 @@ struct sandboxes {
     const struct instance *instance;
     struct store *store;
     struct vault *vault;
+    struct workspaces *workspaces;
     struct network *network;
     struct seed seed;
     int64_t retention_ms, retention_count;

@@ -6,11 +6,13 @@
 
 #include "sandbox/ingress.h"
 #include "sandbox/network.h"
+#include "workspace/mounts.h"
 
 #define SECRETS_KEY "areia.secrets"
 
 static const char *const areia_keys[] = {
-    "areia.cpu", "areia.memory_mb", "areia.disk_mb", NETWORK_METADATA_KEY, SECRETS_KEY,
+    "areia.cpu",          "areia.memory_mb", "areia.disk_mb",
+    NETWORK_METADATA_KEY, SECRETS_KEY,       READ_ONLY_METADATA_KEY,
 };
 
 void sandbox_request_free(struct sandbox_request *request)
@@ -54,14 +56,13 @@ static int refuse(const char *option, const char *feature, struct error *err)
 /* SDKs send these with values that ask for nothing, which are fine. */
 static int refuse_unsupported(const json_t *body, struct error *err)
 {
-    json_t *auto_resume = NULL, *mounts = NULL, *iam = NULL, *tokens = NULL;
+    json_t *auto_resume = NULL, *iam = NULL, *tokens = NULL;
     bool pauses = false, pauses_memory = true, resumes = false;
 
     if (json_read_bool(body, "autoPause", &pauses, err) < 0 ||
         json_read_bool(body, "autoPauseMemory", &pauses_memory, err) < 0 ||
         json_read_object(body, "autoResume", &auto_resume, err) < 0 ||
         json_read_bool(auto_resume, "enabled", &resumes, err) < 0 ||
-        json_read_array(body, "volumeMounts", &mounts, err) < 0 ||
         json_read_object(body, "iam", &iam, err) < 0 ||
         json_read_object(iam, "tokens", &tokens, err) < 0)
         return err->code;
@@ -73,8 +74,6 @@ static int refuse_unsupported(const json_t *body, struct error *err)
                       "pausing", err);
     if (json_field(body, "pausedRetentionSeconds"))
         return refuse("pausedRetentionSeconds", "pausing", err);
-    if (json_array_size(mounts) > 0)
-        return refuse("volumeMounts", "volumes", err);
     if (json_object_size(tokens) > 0)
         return refuse("iam", "workload identities", err);
     if (json_field(body, "mcp"))

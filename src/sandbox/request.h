@@ -12,6 +12,7 @@ struct sandbox_request {
     const struct team *team;
     const json_t *body;
     struct slice idempotency_key;
+    struct slice workspace_key;
     struct sandbox_spec spec;
     int64_t timeout_s;
     const char *secret_names; /* NULL if there are none */
@@ -20,7 +21,7 @@ struct sandbox_request {
 
 #define _auto_request_ _cleanup_(sandbox_request_free)
 
-/* The caller has set `team`, `body`, `idempotency_key` and the default `timeout_s`. */
+/* The caller has set `team`, `body`, the two keys and the default `timeout_s`. */
 int sandbox_request_parse(struct sandbox_request *request, struct error *err);
 void sandbox_request_free(struct sandbox_request *request);
 

@@ -178,6 +178,7 @@ int sandboxes_start(const struct sandboxes_setup *setup, struct sandboxes **ret_
         .instance = setup->instance,
         .store = setup->store,
         .vault = setup->vault,
+        .workspaces = setup->workspaces,
         .seed = *setup->seed,
         .retention_ms = setup->retention_ms,
         .retention_count = setup->retention_count,

@@ -7,6 +7,7 @@ static const char *const scripts[] = {
     migration_001_core,
     migration_002_vault,
     migration_003_network,
+    migration_004_workspaces,
 };
 
 static int apply(struct store *store, size_t number, struct error *err)

@@ -291,6 +291,14 @@ static int checkpoint(struct store *store, int mode, struct error *err)
 }
 
 /* secure_delete has zeroed the values in the newest pages; the older ones are in the log. */
+int store_run_durably(struct store *store, const char *sql, const struct store_value *args,
+                      struct error *err)
+{
+    int r = store_begin(store, err);
+
+    return r < 0 ? r : store_end(store, store_run(store, sql, args, err), err);
+}
+
 int store_purge(struct store *store, struct error *err)
 {
     WITH_LOCK(&store->checkpoint_lock);

@@ -60,6 +60,9 @@ void store_rows_free(struct store_rows *rows);
  *     return r < 0 ? r : store_end(store, do_the_work(store, err), err); */
 int store_begin(struct store *store, struct error *err);
 int store_end(struct store *store, int result, struct error *err);
+/* store_run() in a transaction of its own. */
+int store_run_durably(struct store *store, const char *sql, const struct store_value *args,
+                      struct error *err);
 
 /* Leaves no trace of deleted or replaced values in the database's files. */
 int store_purge(struct store *store, struct error *err);

@@ -46,14 +46,6 @@ static int query_team(struct store *store, const char *sql, const char *value,
     return r;
 }
 
-static int run_durably(struct store *store, const char *sql, const struct store_value *args,
-                       struct error *err)
-{
-    int r = store_begin(store, err);
-
-    return r < 0 ? r : store_end(store, store_run(store, sql, args, err), err);
-}
-
 static int check_name(const char *what, const char *name, struct error *err)
 {
     size_t length = strlen(name);
@@ -74,12 +66,12 @@ int team_create(struct store *store, const char *name, const struct team_limits 
         return r;
 
     random_uuid(id);
-    r = run_durably(store, "INSERT INTO teams VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
-                    STORE_ARGS(STORE_TEXT(id), STORE_TEXT(name), STORE_INT(clock_unix_ms()),
-                               STORE_INT(limits->sandboxes), STORE_INT(limits->cpu),
-                               STORE_INT(limits->memory_mb), STORE_INT(limits->disk_mb),
-                               STORE_INT(limits->timeout_s), STORE_TEXT(limits->network)),
-                    err);
+    r = store_run_durably(store, "INSERT INTO teams VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+                          STORE_ARGS(STORE_TEXT(id), STORE_TEXT(name), STORE_INT(clock_unix_ms()),
+                                     STORE_INT(limits->sandboxes), STORE_INT(limits->cpu),
+                                     STORE_INT(limits->memory_mb), STORE_INT(limits->disk_mb),
+                                     STORE_INT(limits->timeout_s), STORE_TEXT(limits->network)),
+                          err);
     if (r == -EEXIST)
         return fail(err, r, "there is a team '%s' already", name);
     return r < 0 ? r : 0;
@@ -98,23 +90,31 @@ int team_set_limits(struct store *store, const struct team *team, struct error *
 {
     const struct team_limits *limits = &team->limits;
 
-    int r = run_durably(store,
-                        "UPDATE teams SET max_sandboxes = $2, max_cpu = $3, max_memory_mb = $4,"
-                        " max_disk_mb = $5, max_timeout_s = $6, max_network = $7 WHERE id = $1",
-                        STORE_ARGS(STORE_TEXT(team->id), STORE_INT(limits->sandboxes),
-                                   STORE_INT(limits->cpu), STORE_INT(limits->memory_mb),
-                                   STORE_INT(limits->disk_mb), STORE_INT(limits->timeout_s),
-                                   STORE_TEXT(limits->network)),
-                        err);
+    int r = store_run_durably(
+        store,
+        "UPDATE teams SET max_sandboxes = $2, max_cpu = $3, max_memory_mb = $4,"
+        " max_disk_mb = $5, max_timeout_s = $6, max_network = $7 WHERE id = $1",
+        STORE_ARGS(STORE_TEXT(team->id), STORE_INT(limits->sandboxes), STORE_INT(limits->cpu),
+                   STORE_INT(limits->memory_mb), STORE_INT(limits->disk_mb),
+                   STORE_INT(limits->timeout_s), STORE_TEXT(limits->network)),
+        err);
     return r < 0 ? r : 0;
 }
 
 int team_delete(struct store *store, const struct team *team, struct error *err)
 {
-    int r = run_durably(store,
-                        "DELETE FROM teams WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM sandboxes"
-                        " WHERE team_id = $1 AND cause = 0 AND end_ms > $2)",
-                        STORE_ARGS(STORE_TEXT(team->id), STORE_INT(clock_unix_ms())), err);
+    _auto_rows_ struct store_rows workspaces = {0};
+
+    int r = store_query(store, "SELECT id FROM workspaces WHERE team_id = $1 LIMIT 1",
+                        STORE_ARGS(STORE_TEXT(team->id)), &workspaces, err);
+    if (r != 0)
+        return r < 0 ? r
+                     : fail(err, -EBUSY, "team '%s' has workspaces; delete them first", team->name);
+
+    r = store_run_durably(store,
+                          "DELETE FROM teams WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM sandboxes"
+                          " WHERE team_id = $1 AND cause = 0 AND end_ms > $2)",
+                          STORE_ARGS(STORE_TEXT(team->id), STORE_INT(clock_unix_ms())), err);
     if (r == 0)
         return fail(err, -EBUSY, "team '%s' has running sandboxes; kill them first", team->name);
     return r < 0 ? r : store_purge(store, err);
@@ -187,18 +187,19 @@ int api_key_add(struct store *store, const struct team *team, const char *key, c
         return r;
 
     api_key_id(key, id);
-    r = run_durably(store, "INSERT INTO api_keys VALUES ($1, $2, $3, $4, $5, NULL)",
-                    STORE_ARGS(STORE_TEXT(hash_key(slice_of(key), hash)), STORE_TEXT(id),
-                               STORE_TEXT(team->id), STORE_TEXT(label), STORE_INT(clock_unix_ms())),
-                    err);
+    r = store_run_durably(store, "INSERT INTO api_keys VALUES ($1, $2, $3, $4, $5, NULL)",
+                          STORE_ARGS(STORE_TEXT(hash_key(slice_of(key), hash)), STORE_TEXT(id),
+                                     STORE_TEXT(team->id), STORE_TEXT(label),
+                                     STORE_INT(clock_unix_ms())),
+                          err);
     return r < 0 ? r : 0;
 }
 
 int api_key_revoke(struct store *store, const char *id, struct error *err)
 {
-    int r = run_durably(store,
-                        "UPDATE api_keys SET revoked_ms = $2 WHERE id = $1 AND revoked_ms IS NULL",
-                        STORE_ARGS(STORE_TEXT(id), STORE_INT(clock_unix_ms())), err);
+    int r = store_run_durably(
+        store, "UPDATE api_keys SET revoked_ms = $2 WHERE id = $1 AND revoked_ms IS NULL",
+        STORE_ARGS(STORE_TEXT(id), STORE_INT(clock_unix_ms())), err);
     if (r == 0)
         return fail(err, -ENOENT, "no key in force has that ID; `areia key ls` lists them");
     return r < 0 ? r : 0;

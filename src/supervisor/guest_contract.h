@@ -7,6 +7,10 @@
 #define GUEST_PROGRAM GUEST_TOOLS "/areia-guest"
 #define GUEST_HOST_NAME "sandbox"
 
+/* A sandbox that keeps a workspace has it here, and is asked for its files on this "port". */
+#define GUEST_VOLUME_PATH "/volume"
+#define GUEST_VOLUME_PORT "volume"
+
 /* None is close-on-exec yet. One that does not apply is closed. */
 enum {
     /* A listening Unix stream socket, for HTTP. Only the gateway can reach it. */

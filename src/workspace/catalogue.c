@@ -21,51 +21,57 @@ static bool is_valid_name(const char *name)
            name[strspn(name, RANDOM_ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_.")] == '\0';
 }
 
-int catalogue_add(struct store *store, struct workspace *workspace, const char *name,
-                  int64_t limit, struct error *err)
+int catalogue_add(struct store *store, struct workspace *workspace, const char *name, int64_t limit,
+                  struct error *err)
 {
     const char *kind = kind_of(workspace->parent_id);
 
-    if (!is_valid_name(name) || !slice_copy(slice_of(name), workspace->name, sizeof workspace->name))
+    if (!is_valid_name(name) ||
+        !slice_copy(slice_of(name), workspace->name, sizeof workspace->name))
         return fail(err, -EINVAL,
                     "a %s's name is 1 to %d letters, digits, '-', '_' or '.', and starts with "
-                    "neither '-' nor '.'", kind, WORKSPACE_NAME_SIZE - 1);
+                    "neither '-' nor '.'",
+                    kind, WORKSPACE_NAME_SIZE - 1);
     workspace->id[0] = 'v';
     random_text(workspace->id + 1, sizeof workspace->id - 1, RANDOM_ALPHANUMERIC);
     workspace->created_unix_ms = clock_unix_ms();
 
-    int r = store_run_durably(store,
-                      "INSERT INTO workspaces (id, team_id, parent_id, name, size_mb, sealed_key,"
-                      " customer_key, ready, created_ms) SELECT $1, $2, $3, $4, $5, '', $6, 0, $7"
-                      " WHERE (SELECT count(*) FROM workspaces WHERE team_id = $2 AND parent_id = $3) < $8",
-                      STORE_ARGS(STORE_TEXT(workspace->id), STORE_TEXT(workspace->team_id),
-                                 STORE_TEXT(workspace->parent_id), STORE_TEXT(name),
-                                 STORE_INT(workspace->size_mb), STORE_INT(workspace->has_customer_key),
-                                 STORE_INT(workspace->created_unix_ms), STORE_INT(limit)),
-                      err);
+    int r = store_run_durably(
+        store,
+        "INSERT INTO workspaces (id, team_id, parent_id, name, size_mb, sealed_key,"
+        " customer_key, ready, created_ms) SELECT $1, $2, $3, $4, $5, '', $6, 0, $7"
+        " WHERE (SELECT count(*) FROM workspaces WHERE team_id = $2 AND parent_id = $3) < $8",
+        STORE_ARGS(STORE_TEXT(workspace->id), STORE_TEXT(workspace->team_id),
+                   STORE_TEXT(workspace->parent_id), STORE_TEXT(name),
+                   STORE_INT(workspace->size_mb), STORE_INT(workspace->has_customer_key),
+                   STORE_INT(workspace->created_unix_ms), STORE_INT(limit)),
+        err);
     if (r == -EEXIST)
         return fail(err, r, "a %s named '%s' already exists", kind, name);
     if (r == 0)
-        return fail(err, -EDQUOT, "there are %" PRId64 " %ss already; delete one first", limit, kind);
+        return fail(err, -EDQUOT, "there are %" PRId64 " %ss already; delete one first", limit,
+                    kind);
     return r < 0 ? r : 0;
 }
 
 int catalogue_set_ready(struct store *store, const struct workspace *workspace,
                         struct slice sealed_key, struct error *err)
 {
-    return store_run_durably(store, "UPDATE workspaces SET ready = 1, sealed_key = $2 WHERE id = $1",
-                       STORE_ARGS(STORE_TEXT(workspace->id), STORE_BLOB(sealed_key.ptr, sealed_key.len)), err);
+    return store_run_durably(
+        store, "UPDATE workspaces SET ready = 1, sealed_key = $2 WHERE id = $1",
+        STORE_ARGS(STORE_TEXT(workspace->id), STORE_BLOB(sealed_key.ptr, sealed_key.len)), err);
 }
 
 int catalogue_set_size(struct store *store, const char *id, uint32_t size_mb, struct error *err)
 {
     return store_run_durably(store, "UPDATE workspaces SET size_mb = $2 WHERE id = $1",
-                       STORE_ARGS(STORE_TEXT(id), STORE_INT(size_mb)), err);
+                             STORE_ARGS(STORE_TEXT(id), STORE_INT(size_mb)), err);
 }
 
 int catalogue_remove(struct store *store, const char *id, struct error *err)
 {
-    return store_run_durably(store, "DELETE FROM workspaces WHERE id = $1", STORE_ARGS(STORE_TEXT(id)), err);
+    return store_run_durably(store, "DELETE FROM workspaces WHERE id = $1",
+                             STORE_ARGS(STORE_TEXT(id)), err);
 }
 
 static struct workspace workspace_of_row(const struct store_value *row)
@@ -112,11 +118,11 @@ int catalogue_find(struct store *store, const char *team_id, const char *parent_
 {
     _auto_free_ struct workspace *list = NULL;
 
-    int r = query_list(store,
-                       SELECT " WHERE team_id = $1 AND parent_id = $2 AND (id = $3 OR name = $3)"
-                              " AND ready = 1 ORDER BY id = $3 DESC",
-                       STORE_ARGS(STORE_TEXT(team_id), STORE_TEXT(parent_id), STORE_TEXT(id_or_name)),
-                       &list, err);
+    int r = query_list(
+        store,
+        SELECT " WHERE team_id = $1 AND parent_id = $2 AND (id = $3 OR name = $3)"
+               " AND ready = 1 ORDER BY id = $3 DESC",
+        STORE_ARGS(STORE_TEXT(team_id), STORE_TEXT(parent_id), STORE_TEXT(id_or_name)), &list, err);
     return take_first(r, list, kind_of(parent_id), id_or_name, ret_workspace, err);
 }
 
@@ -141,9 +147,10 @@ int catalogue_load_key(struct store *store, const char *id, struct store_rows *r
 int catalogue_list(struct store *store, const char *team_id, const char *parent_id,
                    struct workspace **ret_list, struct error *err)
 {
-    return query_list(store,
-                      SELECT " WHERE team_id = $1 AND parent_id = $2 AND ready = 1 ORDER BY created_ms, id",
-                      STORE_ARGS(STORE_TEXT(team_id), STORE_TEXT(parent_id)), ret_list, err);
+    return query_list(
+        store,
+        SELECT " WHERE team_id = $1 AND parent_id = $2 AND ready = 1 ORDER BY created_ms, id",
+        STORE_ARGS(STORE_TEXT(team_id), STORE_TEXT(parent_id)), ret_list, err);
 }
 
 int catalogue_list_unfinished(struct store *store, struct workspace **ret_list, struct error *err)

@@ -18,8 +18,8 @@ struct workspace {
 
 /* Gives it an id and takes its name, which is -EEXIST if it is in use. Nobody finds it before
  * catalogue_set_ready(). -EDQUOT if there are `limit` beside it already. */
-int catalogue_add(struct store *store, struct workspace *workspace, const char *name,
-                  int64_t limit, struct error *err);
+int catalogue_add(struct store *store, struct workspace *workspace, const char *name, int64_t limit,
+                  struct error *err);
 int catalogue_set_ready(struct store *store, const struct workspace *workspace,
                         struct slice sealed_key, struct error *err);
 int catalogue_set_size(struct store *store, const char *id, uint32_t size_mb, struct error *err);

@@ -126,7 +126,8 @@ static int admit(struct workspaces *all, struct keeper *keeper, const struct wor
 
     if (supervisor_create(all->instance, &spec, BUSY_MS, keeper->sandbox_id, err) < 0)
         return fail(err, -EAGAIN, "open workspace '%s': %s", workspace->name, err->message);
-    if (workspace_mount(all, workspace, key, keeper->sandbox_id, GUEST_VOLUME_PATH, false, err) < 0) {
+    if (workspace_mount(all, workspace, key, keeper->sandbox_id, GUEST_VOLUME_PATH, false, err) <
+        0) {
         end_sandbox(all, keeper);
         return err->code;
     }
@@ -151,7 +152,9 @@ int keeper_visit(struct workspaces *all, const struct workspace *workspace,
 
     _auto_free_ char *path = xasprintf("%s/guests/%s", all->instance->run, keeper->sandbox_id);
     int r = stream_connect_unix(path, deadline_in(CONNECT_MS), &visit->stream);
-    return r < 0 ? fail(err, -EAGAIN, "reach workspace '%s': %s", workspace->name, strerrordesc_np(-r)) : 0;
+    return r < 0 ? fail(err, -EAGAIN, "reach workspace '%s': %s", workspace->name,
+                        strerrordesc_np(-r))
+                 : 0;
 }
 
 void keeper_leave(struct keeper_visit *visit)

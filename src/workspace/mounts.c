@@ -21,7 +21,8 @@ static int plan_mount(struct workspaces *all, const char *team_id, const json_t 
     const char *name = "";
 
     if (json_require(wanted, "name", err) < 0 || json_read_text(wanted, "name", &name, err) < 0 ||
-        json_require(wanted, "path", err) < 0 || json_read_text(wanted, "path", &mount->path, err) < 0)
+        json_require(wanted, "path", err) < 0 ||
+        json_read_text(wanted, "path", &mount->path, err) < 0)
         return fail_context(err, "volumeMounts");
 
     /* A 404 here would reach an SDK's caller as a missing template. */
@@ -29,7 +30,8 @@ static int plan_mount(struct workspaces *all, const char *team_id, const json_t 
     if (r < 0)
         return r == -ENOENT ? fail(err, -EINVAL, "volumeMounts: %s", err->message) : r;
 
-    json_array_append_new(plan->listed, json_pack("{s:s, s:s}", "name", mount->workspace.name, "path", mount->path));
+    json_array_append_new(
+        plan->listed, json_pack("{s:s, s:s}", "name", mount->workspace.name, "path", mount->path));
     return workspace_derive_key(all, &mount->workspace, customer_key, &mount->key, err);
 }
 
@@ -46,7 +48,8 @@ static int plan_read_only(struct slice paths, struct mount_plan *plan, struct er
             json_array_append_new(plan->read_only_paths, json_from_bytes(path));
     }
     if (json_array_size(plan->read_only_paths) > READ_ONLY_PATHS_MAX)
-        return fail(err, -EINVAL, "'" READ_ONLY_METADATA_KEY "' has more than %d paths", READ_ONLY_PATHS_MAX);
+        return fail(err, -EINVAL, "'" READ_ONLY_METADATA_KEY "' has more than %d paths",
+                    READ_ONLY_PATHS_MAX);
     return 0;
 }
 

@@ -29,7 +29,8 @@ static int explain(const struct workspace *workspace, struct error *err)
 }
 
 /* The image goes first, so that no crash leaves one that the store has forgotten. */
-static int remove_image(struct workspaces *all, const struct workspace *workspace, struct error *err)
+static int remove_image(struct workspaces *all, const struct workspace *workspace,
+                        struct error *err)
 {
     if (supervisor_workspace_delete(all->instance, workspace->id, err) < 0)
         return explain(workspace, err);
@@ -72,8 +73,8 @@ static char *purpose_of(const struct workspace *workspace, char purpose[static P
 }
 
 /* With a customer's key, what we store is only half of the real one. */
-static void mix_key(const struct workspace *workspace, const void *stored, struct slice customer_key,
-                    struct workspace_key *ret_key)
+static void mix_key(const struct workspace *workspace, const void *stored,
+                    struct slice customer_key, struct workspace_key *ret_key)
 {
     if (workspace->has_customer_key)
         crypto_generichash(ret_key->bytes, DISK_KEY_SIZE, (const uint8_t *)customer_key.ptr,
@@ -83,20 +84,24 @@ static void mix_key(const struct workspace *workspace, const void *stored, struc
 }
 
 int workspace_derive_key(struct workspaces *all, const struct workspace *workspace,
-                         struct slice customer_key, struct workspace_key *ret_key, struct error *err)
+                         struct slice customer_key, struct workspace_key *ret_key,
+                         struct error *err)
 {
     _auto_wipe_buffer_ struct buffer stored = BUFFER(DISK_KEY_SIZE);
     _auto_rows_ struct store_rows rows = {0};
     char purpose[PURPOSE_SIZE];
 
     if (workspace->has_customer_key && customer_key.len == 0)
-        return fail(err, -EPERM, "workspace '%s' needs its key, in the header " WORKSPACE_KEY_HEADER,
+        return fail(err, -EPERM,
+                    "workspace '%s' needs its key, in the header " WORKSPACE_KEY_HEADER,
                     workspace->name);
     if (catalogue_load_key(all->store, workspace->id, &rows, err) < 0)
         return err->code;
     if (vault_unseal(all->vault, workspace->team_id, purpose_of(workspace, purpose),
-                     store_row(&rows, 0)->bytes, &stored, err) < 0 || stored.len != DISK_KEY_SIZE)
-        return fail(err, -EUCLEAN, "the vault cannot open the key of workspace '%s'", workspace->name);
+                     store_row(&rows, 0)->bytes, &stored, err) < 0 ||
+        stored.len != DISK_KEY_SIZE)
+        return fail(err, -EUCLEAN, "the vault cannot open the key of workspace '%s'",
+                    workspace->name);
 
     mix_key(workspace, stored.data, customer_key, ret_key);
     return 0;
@@ -114,7 +119,8 @@ static int make_image(struct workspaces *all, const struct workspace *workspace,
     if (vault_seal(all->vault, workspace->team_id, purpose_of(workspace, purpose),
                    (struct slice){(const char *)stored.bytes, DISK_KEY_SIZE}, &sealed, err) < 0)
         return err->code;
-    if (supervisor_workspace_create(all->instance, workspace->id, key.bytes, workspace->size_mb, err) < 0)
+    if (supervisor_workspace_create(all->instance, workspace->id, key.bytes, workspace->size_mb,
+                                    err) < 0)
         return explain(workspace, err);
     return catalogue_set_ready(all->store, workspace, buffer_slice(&sealed), err);
 }
@@ -126,8 +132,10 @@ int workspace_create(struct workspaces *all, const char *team_id, const char *na
     struct workspace workspace = {.size_mb = size_mb, .has_customer_key = customer_key.len > 0};
 
     if (workspace.has_customer_key && customer_key.len < CUSTOMER_KEY_MIN)
-        return fail(err, -EINVAL, "a workspace's key needs at least %d random characters, such as "
-                    "`openssl rand -hex 32` prints", CUSTOMER_KEY_MIN);
+        return fail(err, -EINVAL,
+                    "a workspace's key needs at least %d random characters, such as "
+                    "`openssl rand -hex 32` prints",
+                    CUSTOMER_KEY_MIN);
     slice_copy(slice_of(team_id), workspace.team_id, sizeof workspace.team_id);
     if (catalogue_add(all->store, &workspace, name, WORKSPACES_PER_TEAM, err) < 0)
         return err->code;

@@ -45,7 +45,8 @@ void workspace_key_wipe(struct workspace_key *key);
 
 /* Only mounting shows whether the customer's key was right. */
 int workspace_derive_key(struct workspaces *all, const struct workspace *workspace,
-                         struct slice customer_key, struct workspace_key *ret_key, struct error *err);
+                         struct slice customer_key, struct workspace_key *ret_key,
+                         struct error *err);
 int workspace_mount(struct workspaces *all, const struct workspace *workspace,
                     const struct workspace_key *key, const char *sandbox_id, const char *path,
                     bool read_only, struct error *err);
@@ -55,4 +56,5 @@ int checkpoint_create(struct workspaces *all, const struct workspace *workspace,
 /* The workspace gets the checkpoint's files and size. The checkpoint stays. */
 int checkpoint_restore(struct workspaces *all, struct workspace *workspace,
                        const struct workspace *checkpoint, struct error *err);
-int checkpoint_delete(struct workspaces *all, const struct workspace *checkpoint, struct error *err);
+int checkpoint_delete(struct workspaces *all, const struct workspace *checkpoint,
+                      struct error *err);

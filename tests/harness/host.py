@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -67,3 +68,16 @@ def disk_keys() -> set[str]:
     """The serial numbers of the host's fscrypt keys."""
     lines = Path("/proc/keys").read_text().splitlines()
     return {line.split()[0] for line in lines if ".fscrypt" in line}
+
+
+def stored_bytes(path: Path) -> Iterator[bytes]:
+    """The parts of a sparse file that hold data."""
+    with path.open("rb", buffering=0) as file:
+        end = 0
+        while True:
+            try:
+                start = file.seek(end, os.SEEK_DATA)
+            except OSError:
+                return
+            end = file.seek(start, os.SEEK_HOLE)
+            yield os.pread(file.fileno(), end - start, start)

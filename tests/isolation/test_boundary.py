@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
-from harness.host import guest_pid, host_uid
+from harness.host import guest_pid, host_uid, stored_bytes
 
 
 def on_host(script, **options):
@@ -200,19 +200,6 @@ def test_one_sandbox_cannot_use_up_the_inotify_instances_of_another(make_sandbox
         pytest.skip("this host allows more instances than a process has descriptors")
     assert 0 < int(greedy.run_code(take.format(most + 1)).text) <= most
     assert modest.run_code(take.format(8)).text == "8"
-
-
-def stored_bytes(path):
-    """The parts of a sparse file that hold data."""
-    with path.open("rb", buffering=0) as file:
-        end = 0
-        while True:
-            try:
-                start = file.seek(end, os.SEEK_DATA)
-            except OSError:
-                return
-            end = file.seek(start, os.SEEK_HOLE)
-            yield os.pread(file.fileno(), end - start, start)
 
 
 def test_contents_and_names_reach_the_disk_encrypted(server, sandbox, canary):

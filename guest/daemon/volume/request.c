@@ -80,16 +80,18 @@ int volume_describe(const char *path, json_t **ret_entry, struct error *err)
                        : S_ISDIR(file.st_mode) ? "directory"
                        : S_ISLNK(file.st_mode) ? "symlink"
                                                : "unknown";
-    *ret_entry = json_pack("{s:o, s:o, s:s, s:I, s:i, s:I, s:I, s:o, s:o, s:o}",
-        "name", json_from_bytes(slice_of(path_name(path))), "path", json_from_bytes(slice_of(path)),
-        "type", type, "size", (json_int_t)file.st_size, "mode", (int)(file.st_mode & ALLPERMS),
-        "uid", (json_int_t)file.st_uid, "gid", (json_int_t)file.st_gid,
-        "atime", json_from_timespec(file.st_atim), "mtime", json_from_timespec(file.st_mtim),
-        "ctime", json_from_timespec(file.st_ctim));
+    *ret_entry =
+        json_pack("{s:o, s:o, s:s, s:I, s:i, s:I, s:I, s:o, s:o, s:o}", "name",
+                  json_from_bytes(slice_of(path_name(path))), "path",
+                  json_from_bytes(slice_of(path)), "type", type, "size", (json_int_t)file.st_size,
+                  "mode", (int)(file.st_mode & ALLPERMS), "uid", (json_int_t)file.st_uid, "gid",
+                  (json_int_t)file.st_gid, "atime", json_from_timespec(file.st_atim), "mtime",
+                  json_from_timespec(file.st_mtim), "ctime", json_from_timespec(file.st_ctim));
 
     ssize_t length = S_ISLNK(file.st_mode) ? readlink(path, target, sizeof target) : -1;
     if (length >= 0)
-        json_object_set_new(*ret_entry, "target", json_from_bytes((struct slice){target, (size_t)length}));
+        json_object_set_new(*ret_entry, "target",
+                            json_from_bytes((struct slice){target, (size_t)length}));
     return 0;
 }
 

@@ -170,7 +170,8 @@ static int dispatch(struct http_exchange *exchange, struct error *err)
     for (size_t i = 0; i < ARRAY_SIZE(routes); i++)
         if (http_method_is(exchange, routes[i].method) &&
             url_path_match(exchange->request.head.path, routes[i].path, NULL, 0))
-            return volume_read_query(&request, err) < 0 ? err->code : routes[i].handle(&request, err);
+            return volume_read_query(&request, err) < 0 ? err->code
+                                                        : routes[i].handle(&request, err);
     return fail(err, -ENOENT, "there is no such route");
 }
 

@@ -45,7 +45,8 @@ static int inherit(struct volume_request *request, struct error *err)
     return 0;
 }
 
-static int publish(const struct volume_request *request, int fd, const char *folder, struct error *err)
+static int publish(const struct volume_request *request, int fd, const char *folder,
+                   struct error *err)
 {
     _auto_free_ char *unnamed = xasprintf("%d", fd);
     char suffix[17];
