@@ -135,6 +135,20 @@ static int admit(struct workspaces *all, struct keeper *keeper, const struct wor
     return 0;
 }
 
+static int connect_to(struct workspaces *all, struct keeper *keeper, struct stream *ret_stream,
+                      struct error *err)
+{
+    _auto_free_ char *path = xasprintf("%s/guests/%s", all->instance->run, keeper->sandbox_id);
+
+    int r = stream_connect_unix(path, deadline_in(CONNECT_MS), ret_stream);
+    if (r < 0) {
+        end_sandbox(all, keeper);
+        return fail(err, -EAGAIN, "the workspace's keeper does not answer: %s",
+                    strerrordesc_np(-r));
+    }
+    return 0;
+}
+
 int keeper_visit(struct workspaces *all, const struct workspace *workspace,
                  struct slice customer_key, struct keeper_visit *visit, struct error *err)
 {
@@ -143,18 +157,19 @@ int keeper_visit(struct workspaces *all, const struct workspace *workspace,
     if (workspace_derive_key(all, workspace, customer_key, &key, err) < 0)
         return err->code;
     _auto_keeper_turn_ struct keeper *keeper = keeper_take_turn(all, workspace);
-    if (admit(all, keeper, workspace, &key, err) < 0)
-        return err->code;
+
+    /* The second try is for a keeper that has died a moment ago. */
+    int r = -EAGAIN;
+    for (int tries = 0; r == -EAGAIN && tries < 2; tries++)
+        r = admit(all, keeper, workspace, &key, err)
+                ?: connect_to(all, keeper, &visit->stream, err);
+    if (r < 0)
+        return r;
 
     keeper->visitors++;
     visit->all = all;
     visit->keeper = reference(all->keepers, workspace->id);
-
-    _auto_free_ char *path = xasprintf("%s/guests/%s", all->instance->run, keeper->sandbox_id);
-    int r = stream_connect_unix(path, deadline_in(CONNECT_MS), &visit->stream);
-    return r < 0 ? fail(err, -EAGAIN, "reach workspace '%s': %s", workspace->name,
-                        strerrordesc_np(-r))
-                 : 0;
+    return 0;
 }
 
 void keeper_leave(struct keeper_visit *visit)

@@ -304,6 +304,10 @@ def test_acknowledged_writes_survive_kill_9(make_server, victim):
         server.start()
     server.wait_until_healthy()
 
-    text = volume.read_file("/file")
+    def read():  # a keeper that is still dying may take a request with it
+        with suppress(Exception):
+            return volume.read_file("/file")
+
+    text = wait_until(read)
     assert text == text[:8] * 50_000
     assert int(text[:8]) >= acknowledged[-1]
