@@ -94,7 +94,7 @@ static int become_guest(const struct site *site, struct luggage *luggage, struct
         setsid() < 0 || sethostname(GUEST_HOST_NAME, sizeof GUEST_HOST_NAME - 1) < 0 ||
         chdir(site->stage) < 0)
         return fail_errno(err, "become the sandbox's root");
-    if (rootfs_enter(err) < 0)
+    if (rootfs_add_terminals(err) < 0 || rootfs_enter(err) < 0)
         return err->code;
 
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);

@@ -105,17 +105,22 @@ static int mount_devices(uid_t owner, struct error *err)
 }
 
 /* Shared memory counts against the memory limit, so it needs no size of its own. */
-static int mount_terminals_and_shm(uid_t owner, struct error *err)
+static int mount_shm(uid_t owner, struct error *err)
 {
-    _auto_free_ char *pts =
-        xasprintf("ptmxmode=666,mode=620,gid=%u,max=%d", owner + TTY_GID, PTYS_MAX);
-    _auto_free_ char *shm = xasprintf("mode=1777,uid=%u,gid=%u", owner, owner);
+    _auto_free_ char *options = xasprintf("mode=1777,uid=%u,gid=%u", owner, owner);
 
-    if (mkdir("root/dev/pts", 0755) < 0 || mkdir("root/dev/shm", 0755) < 0)
-        return fail_errno(err, "create the folders of /dev");
-    if (mount_new("devpts", "root/dev/pts", MS_NOSUID | MS_NOEXEC, pts, err) < 0)
+    if (directory_make("root/dev/shm", 0755, err) < 0)
         return err->code;
-    return mount_new("tmpfs", "root/dev/shm", MS_NOSUID | MS_NODEV, shm, err);
+    return mount_new("tmpfs", "root/dev/shm", MS_NOSUID | MS_NODEV, options, err);
+}
+
+int rootfs_add_terminals(struct error *err)
+{
+    _auto_free_ char *options = xasprintf("ptmxmode=666,mode=620,gid=%d,max=%d", TTY_GID, PTYS_MAX);
+
+    if (directory_make("root/dev/pts", 0755, err) < 0)
+        return err->code;
+    return mount_new("devpts", "root/dev/pts", MS_NOSUID | MS_NOEXEC, options, err);
 }
 
 static int write_cpu_range(const char *name, long count, struct error *err)
@@ -142,7 +147,7 @@ static int mount_sys(uint32_t cpu, struct error *err)
 int rootfs_assemble(const struct rootfs_parts *parts, struct error *err)
 {
     if (mount_overlay(parts, err) < 0 || mount_devices(parts->root_uid, err) < 0 ||
-        mount_terminals_and_shm(parts->root_uid, err) < 0 || mount_sys(parts->cpu, err) < 0)
+        mount_shm(parts->root_uid, err) < 0 || mount_sys(parts->cpu, err) < 0)
         return err->code;
     return bind_read_only("tools", "root" GUEST_TOOLS, -1, err);
 }

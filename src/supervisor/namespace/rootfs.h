@@ -26,5 +26,7 @@ int rootfs_assemble(const struct rootfs_parts *parts, struct error *err);
 /* As the host's root: the template alone, read-only. */
 int rootfs_assemble_for_zygote(const char *template_root, struct error *err);
 
+/* From within the user namespace, because Linux 6.1 refuses a host gid of 2^31 or more here. */
+int rootfs_add_terminals(struct error *err);
 /* From within the pid namespace: adds /proc, makes the tree "/", and lets go of the host's. */
 int rootfs_enter(struct error *err);
