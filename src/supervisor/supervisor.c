@@ -129,7 +129,9 @@ static int take_over(struct supervisor *supervisor, struct error *err)
     if (file_read_text(AT_FDCWD, "/proc/sys/kernel/random/boot_id", supervisor->boot_id,
                        sizeof supervisor->boot_id, err) < 0 ||
         make_folders(instance, err) < 0 || open_loop(supervisor, err) < 0 ||
-        cgroup_tree_open(instance->run, instance->name, &total, &supervisor->site.cgroups, err) < 0)
+        cgroup_tree_open(instance->run, instance->name,
+                         supervisor->mode == MODE_SERVING ? &total : NULL,
+                         &supervisor->site.cgroups, err) < 0)
         return err->code;
     return sandboxes_adopt(supervisor, err);
 }
@@ -183,8 +185,6 @@ static int finish(struct supervisor *supervisor, struct error *err)
            clock_now_ms() < supervisor->wake_at)
         loop_step(supervisor);
 
-    watch_close(supervisor, &supervisor->requests);
-    close_fd(&supervisor->end_waiter);
     services_stop(supervisor);
     cgroup_tree_remove(supervisor->site.instance->run, &supervisor->site.cgroups);
 

@@ -1,6 +1,7 @@
 """The guest answers whatever the workload does, states causes, and keeps secrets to itself."""
 
 import os
+import shutil
 from pathlib import Path
 
 import e2b
@@ -98,12 +99,17 @@ def test_full_disk_is_an_error_and_never_a_short_file(server, small):
     assert failure(lambda: small.commands.run("false")).error == "exit status 1"
 
 
-def test_transfers_take_constant_memory(make_sandbox, tmp_path):
+@pytest.mark.parametrize("size", [400 * MIB, 5120 * MIB], ids=["400 MiB", "5 GiB"])
+def test_transfers_take_constant_memory(make_server, make_sandbox, tmp_path, size):
+    server = make_server()
+    if shutil.disk_usage(server.data).free < 2 * size:
+        pytest.skip("the host's disk has no room for the file")
     sandbox = make_sandbox(metadata={"areia.memory_mb": "128"})
     with (tmp_path / "sparse").open("w+b") as sparse:
-        sparse.truncate(400 * MIB)
-        sandbox.files.write("large", sparse)
-    assert sum(map(len, sandbox.files.read("large", format="stream"))) == 400 * MIB
+        sparse.truncate(size)
+        sandbox.files.write("large", sparse, request_timeout=280)
+    assert sum(map(len, sandbox.files.read("large", format="stream"))) == size
+    assert int(host.status_field(server.service_pid("gateway"), "VmHWM")[0]) < 64 << 10
     assert guest_peak_memory(sandbox) < 8 * MIB
 
 

@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import socket
 import subprocess
 import time
@@ -22,6 +23,19 @@ def test_the_default_host_name_needs_no_dns(server, app):
     assert app.get_host(PORT) == f"{PORT}-{app.sandbox_id}.localhost:{server.port}"
     url = f"http://{app.get_host(PORT)}/unframed"
     assert subprocess.check_output(["curl", "-sS", "--noproxy", "*", url]) == b"start"
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
+def test_a_browser_opens_the_default_host_name(make_server, make_network, make_sandbox, tmp_path):
+    network = make_network()
+    make_server(network=network)
+    sandbox = make_sandbox()
+    start_app(sandbox)
+    command = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--no-first-run"]
+    command += ["--disable-background-networking", "--disable-component-update", "--log-level=3"]
+    command += ["--no-proxy-server", f"--user-data-dir={tmp_path}", "--dump-dom"]
+    page = network.run(*command, f"http://{sandbox.get_host(PORT)}/seen")
+    assert f'"host": "{sandbox.get_host(PORT)}"' in page
 
 
 def test_a_request_arrives_as_it_was_sent(server, app):

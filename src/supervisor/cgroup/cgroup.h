@@ -39,7 +39,8 @@ int cgroup_find_own(struct cgroup *ret_group, struct error *err);
  * as the user's shell, this executes `argv` again in a delegated systemd scope. */
 int cgroup_take_scope(const char *const *argv, struct error *err);
 
-/* Makes the instance's tree, or finds the one where an earlier server left sandboxes. */
+/* Makes the instance's tree, or finds the one where an earlier server left sandboxes. Without
+ * `total` it makes nothing, which is enough for cleaning up. */
 int cgroup_tree_open(const char *run, const char *name, const struct cgroup_limits *total,
                      struct cgroup *ret_tree, struct error *err);
 /* Does nothing while the tree holds sandboxes. */

@@ -126,6 +126,15 @@ static bool recall_occupied_tree(const char *note, struct cgroup *ret_tree)
     return cgroup_rmdir(ret_tree, &ignored) == -EBUSY;
 }
 
+/* systemd removes a scope when its last process ends, so the server goes back to the old one. */
+static int rejoin_scope(const struct cgroup *tree, struct error *err)
+{
+    struct cgroup leaf = cgroup_child(tree, "../" SERVER_LEAF);
+
+    int r = tree->unified ? cgroup_write(&leaf, CGROUP_MEMORY, cgroup_v2.door, 0, err) : 0;
+    return r == -ENOENT ? 0 : r;
+}
+
 int cgroup_tree_open(const char *run, const char *name, const struct cgroup_limits *total,
                      struct cgroup *ret_tree, struct error *err)
 {
@@ -134,13 +143,15 @@ int cgroup_tree_open(const char *run, const char *name, const struct cgroup_limi
     struct cgroup own = {0};
 
     if (recall_occupied_tree(note, ret_tree))
-        return 0;
-    if (cgroup_find_own(&own, err) < 0 || delegate_own(&own, err) < 0)
+        return total ? rejoin_scope(ret_tree, err) : 0;
+    if (cgroup_find_own(&own, err) < 0)
         return err->code;
-
     *ret_tree = cgroup_child(&own, folder);
+    if (!total)
+        return 0;
+
     struct slice contents = {(const char *)ret_tree, sizeof *ret_tree};
-    if (file_replace(note, contents, 0600, false, err) < 0 ||
+    if (delegate_own(&own, err) < 0 || file_replace(note, contents, 0600, false, err) < 0 ||
         cgroup_mkdir(ret_tree, CGROUP_COUNT, err) < 0 ||
         cgroup_backend(&own)->delegate(ret_tree, err) < 0)
         return err->code;
