@@ -5,6 +5,7 @@ import gc
 import itertools
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from types import CodeType
 
 # In these versions an object with this count is immortal (PEP 683), and nothing writes to it.
@@ -14,6 +15,9 @@ IMMORTAL_VERSIONS = ((3, 12), (3, 13))
 SIZE_CLASSES = range(16, 513, 16)  # of Python's allocator for small objects
 POOL_SIZE = 16 << 10
 GAP_BYTES_MAX = 4 << 20  # in each class
+
+HUGE_PAGE = 2 << 20
+MADV_COLLAPSE = 25
 
 
 def _referents(value: object) -> Iterable[object]:
@@ -48,6 +52,18 @@ def _fill_gaps() -> None:
                 break  # That pool was empty, and the allocator takes those last.
 
 
+def _use_huge_pages() -> None:
+    """A fork then copies one page-table entry for 512. A write still copies one small page."""
+    madvise = ctypes.CDLL(None).madvise
+    madvise.argtypes = ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int
+    for line in Path("/proc/self/maps").read_text().splitlines():
+        span, permissions, _, _, inode, *_ = line.split()
+        if (permissions, inode) == ("rw-p", "0"):
+            start, end = (int(address, 16) for address in span.split("-"))
+            for page in range(-(-start // HUGE_PAGE) * HUGE_PAGE, end - HUGE_PAGE + 1, HUGE_PAGE):
+                madvise(page, HUGE_PAGE, MADV_COLLAPSE)  # Where it fails, forks are only slower.
+
+
 def freeze_heap() -> None:
     gc.collect()
     if sys.version_info[:2] in IMMORTAL_VERSIONS:
@@ -55,3 +71,4 @@ def freeze_heap() -> None:
     gc.freeze()
     ctypes.CDLL(None).malloc_trim(0)
     _fill_gaps()
+    _use_huge_pages()
