@@ -181,7 +181,7 @@ static int probe_swap(const struct doctor_settings *settings, struct error *err)
     if (file_read_text(AT_FDCWD, "/proc/swaps", table, sizeof table, err) < 0 ||
         !strstr(table, "\n/"))
         return pass(err, "none");
-    return fail(err, -EEXIST, "sandboxes never use it, but the server's own processes may");
+    return fail(err, -EEXIST, "it is on, and tenants' data may reach it");
 }
 
 static const struct check checks[] = {

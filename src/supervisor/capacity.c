@@ -20,6 +20,7 @@
 /* More than a host's disk takes in a millisecond. It sets how soon to look again. */
 #define DISK_MB_PER_MS 4
 #define DISK_CHECK_MIN_MS 20
+#define DISK_FREEING_MS 10000
 
 static uint64_t read_number(const char *path, const char *after)
 {
@@ -122,20 +123,31 @@ int capacity_admit(const struct supervisor *supervisor, const struct sandbox_siz
     return capacity_check_reserves(supervisor, err);
 }
 
+/* Whether the last sandbox that was ended for space is about to give it back. */
+static bool is_freeing_disk(const struct supervisor *supervisor)
+{
+    for (size_t i = 0; i < supervisor->sandbox_count; i++) {
+        const struct record *record = &supervisor->sandboxes[i]->record;
+        if (record->status.cause == END_DISK_FULL && record->phase != PHASE_ERASED &&
+            clock_unix_ms() < record->status.ended_unix_ms + DISK_FREEING_MS)
+            return true;
+    }
+    return false;
+}
+
 /* Sparse images promise more than the host has, and a write that it cannot hold is lost without
  * a word. So the largest writer is ended while half of the reserve is still there. */
 void capacity_guard_disk(struct supervisor *supervisor)
 {
-    const size_t *in_phase = supervisor->in_phase;
     int64_t headroom_mb = spare_disk_mb(supervisor) + supervisor->settings->disk_reserve_mb / 2;
     struct sandbox *largest = NULL;
     blkcnt_t most_blocks =
         (blkcnt_t)(SANDBOX_MIN_DISK_MB * MIB / S_BLKSIZE); /* less frees nothing */
 
-    if (in_phase[PHASE_RUNNING] == 0)
+    if (supervisor->in_phase[PHASE_RUNNING] == 0)
         return;
     loop_wake_by(supervisor, deadline_in(MAX(headroom_mb / DISK_MB_PER_MS, DISK_CHECK_MIN_MS)));
-    if (headroom_mb >= 0 || in_phase[PHASE_DYING] + in_phase[PHASE_ERASING] > 0)
+    if (headroom_mb >= 0 || is_freeing_disk(supervisor))
         return;
 
     for (size_t i = 0; i < supervisor->sandbox_count; i++) {

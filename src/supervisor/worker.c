@@ -123,7 +123,7 @@ int worker_start_eraser(struct supervisor *supervisor, const struct sandbox *san
     send_report(&report, &changes, 1);
 }
 
-/* An errand outlives the supervisor, so that it never leaves a workspace frozen. */
+/* An errand outlives the supervisor and Ctrl-C, because its work may be nearly done. */
 int worker_start_errand(const struct supervisor *supervisor,
                         const struct supervisor_request *request, const struct sandbox *sandbox,
                         int *connection, struct error *err)
@@ -137,6 +137,7 @@ int worker_start_errand(const struct supervisor *supervisor,
     }
 
     keep_only(*connection, sandbox ? sandbox->guest.fd : -1);
+    setsid();
     alarm(ERRAND_TIMEOUT_S);
     *connection = WORKER_FD_REPORT;
     int r = errand_run(supervisor, &(struct errand){request, sandbox, WORKER_FD_TOOL}, err);

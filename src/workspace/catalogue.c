@@ -68,6 +68,13 @@ int catalogue_set_size(struct store *store, const char *id, uint32_t size_mb, st
                              STORE_ARGS(STORE_TEXT(id), STORE_INT(size_mb)), err);
 }
 
+int catalogue_retire(struct store *store, const char *id, struct error *err)
+{
+    return store_run_durably(
+        store, "UPDATE workspaces SET ready = 0, sealed_key = '' WHERE id = $1 OR parent_id = $1",
+        STORE_ARGS(STORE_TEXT(id)), err);
+}
+
 int catalogue_remove(struct store *store, const char *id, struct error *err)
 {
     return store_run_durably(store, "DELETE FROM workspaces WHERE id = $1",

@@ -23,6 +23,8 @@ int catalogue_add(struct store *store, struct workspace *workspace, const char *
 int catalogue_set_ready(struct store *store, const struct workspace *workspace,
                         struct slice sealed_key, struct error *err);
 int catalogue_set_size(struct store *store, const char *id, uint32_t size_mb, struct error *err);
+/* Drops its key, and marks it and its checkpoints as unfinished. */
+int catalogue_retire(struct store *store, const char *id, struct error *err);
 int catalogue_remove(struct store *store, const char *id, struct error *err);
 
 /* By id or by name, among a team's workspaces, or with a `parent_id` among its checkpoints. */

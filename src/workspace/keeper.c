@@ -16,13 +16,16 @@
 #define IDLE_MS 10000
 #define BUSY_MS (INT64_C(7) * 24 * 3600 * 1000)
 #define CONNECT_MS 10000
+#define KEEPERS_PER_TEAM 200 /* they count against the host's sandboxes, and no team's */
 
 struct keeper {
     char workspace_id[WORKSPACE_ID_SIZE];
+    char team_id[TEAM_ID_SIZE];
     struct keepers *owner;
     LIST_ENTRY(keeper) link;
     size_t references; /* these two are under the owner's lock */
     int64_t unreferenced_at;
+    _Atomic bool started;
 
     pthread_mutex_t turn;             /* for the rest */
     char sandbox_id[SANDBOX_ID_SIZE]; /* it may have ended */
@@ -44,14 +47,14 @@ struct keepers *keepers_new(void)
 }
 
 /* Forgets, on the way, those whose sandbox has timed out. */
-static struct keeper *reference(struct keepers *keepers, const char *workspace_id)
+static struct keeper *reference(struct keepers *keepers, const struct workspace *workspace)
 {
     WITH_LOCK(&keepers->lock);
     struct keeper *found = NULL;
 
     for (struct keeper *keeper = LIST_FIRST(&keepers->list), *next; keeper; keeper = next) {
         next = LIST_NEXT(keeper, link);
-        if (strcmp(keeper->workspace_id, workspace_id) == 0) {
+        if (strcmp(keeper->workspace_id, workspace->id) == 0) {
             found = keeper;
         } else if (!keeper->references && clock_now_ms() > keeper->unreferenced_at + IDLE_MS) {
             LIST_REMOVE(keeper, link);
@@ -61,11 +64,23 @@ static struct keeper *reference(struct keepers *keepers, const char *workspace_i
     if (!found) {
         found = xcalloc(1, sizeof *found);
         *found = (struct keeper){.owner = keepers, .turn = PTHREAD_MUTEX_INITIALIZER};
-        memcpy(found->workspace_id, workspace_id, sizeof found->workspace_id);
+        memcpy(found->workspace_id, workspace->id, sizeof found->workspace_id);
+        memcpy(found->team_id, workspace->team_id, sizeof found->team_id);
         LIST_INSERT_HEAD(&keepers->list, found, link);
     }
     found->references++;
     return found;
+}
+
+static size_t count_of_team(struct keepers *keepers, const char *team_id)
+{
+    WITH_LOCK(&keepers->lock);
+    size_t count = 0;
+
+    for (struct keeper *keeper = LIST_FIRST(&keepers->list); keeper;
+         keeper = LIST_NEXT(keeper, link))
+        count += keeper->started && strcmp(keeper->team_id, team_id) == 0;
+    return count;
 }
 
 static void unreference(struct keeper *keeper)
@@ -77,7 +92,7 @@ static void unreference(struct keeper *keeper)
 
 struct keeper *keeper_take_turn(struct workspaces *all, const struct workspace *workspace)
 {
-    struct keeper *keeper = reference(all->keepers, workspace->id);
+    struct keeper *keeper = reference(all->keepers, workspace);
 
     pthread_mutex_lock(&keeper->turn);
     return keeper;
@@ -95,6 +110,7 @@ static void end_sandbox(struct workspaces *all, struct keeper *keeper)
 
     supervisor_kill(all->instance, keeper->sandbox_id, &ignored);
     keeper->sandbox_id[0] = '\0';
+    keeper->started = false;
 }
 
 struct keeper *keeper_dismiss(struct workspaces *all, const struct workspace *workspace)
@@ -124,6 +140,10 @@ static int admit(struct workspaces *all, struct keeper *keeper, const struct wor
         return fail(err, -EPERM, "the key of workspace '%s' is wrong", workspace->name);
     }
 
+    keeper->started = false;
+    if (count_of_team(all->keepers, workspace->team_id) >= KEEPERS_PER_TEAM)
+        return fail(err, -EDQUOT, "the team has used %d workspaces' files in the last %d seconds",
+                    KEEPERS_PER_TEAM, IDLE_MS / 1000);
     if (supervisor_create(all->instance, &spec, BUSY_MS, keeper->sandbox_id, err) < 0)
         return fail(err, -EAGAIN, "open workspace '%s': %s", workspace->name, err->message);
     if (workspace_mount(all, workspace, key, keeper->sandbox_id, GUEST_VOLUME_PATH, false, err) <
@@ -131,6 +151,7 @@ static int admit(struct workspaces *all, struct keeper *keeper, const struct wor
         end_sandbox(all, keeper);
         return err->code;
     }
+    keeper->started = true;
     memcpy(keeper->key_digest, digest, sizeof digest);
     return 0;
 }
@@ -168,7 +189,7 @@ int keeper_visit(struct workspaces *all, const struct workspace *workspace,
 
     keeper->visitors++;
     visit->all = all;
-    visit->keeper = reference(all->keepers, workspace->id);
+    visit->keeper = reference(all->keepers, workspace);
     return 0;
 }
 

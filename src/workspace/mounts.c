@@ -14,6 +14,34 @@ void mount_plan_free(struct mount_plan *plan)
     json_decref(take_ptr(&plan->listed));
 }
 
+static bool take_name(struct slice *path, struct slice *ret_name)
+{
+    while (slice_take_field(path, '/', ret_name))
+        if (ret_name->len > 0)
+            return true;
+    return false;
+}
+
+/* By their names, so that doubled and trailing slashes do not count. */
+static bool contains(struct slice outer, struct slice inner)
+{
+    for (struct slice wanted, found; take_name(&outer, &wanted);)
+        if (!take_name(&inner, &found) || !slice_equal(wanted, found))
+            return false;
+    return true;
+}
+
+/* One mount must not hide another. */
+static int check_path(const struct mount_plan *plan, const char *path, struct error *err)
+{
+    for (size_t i = 0; i + 1 < plan->count; i++)
+        if (contains(slice_of(path), slice_of(plan->mounts[i].path)) ||
+            contains(slice_of(plan->mounts[i].path), slice_of(path)))
+            return fail(err, -EINVAL, "the mounts '%.200s' and '%.200s' overlap",
+                        plan->mounts[i].path, path);
+    return 0;
+}
+
 static int plan_mount(struct workspaces *all, const char *team_id, const json_t *wanted,
                       struct slice customer_key, struct mount_plan *plan, struct error *err)
 {
@@ -22,7 +50,8 @@ static int plan_mount(struct workspaces *all, const char *team_id, const json_t 
 
     if (json_require(wanted, "name", err) < 0 || json_read_text(wanted, "name", &name, err) < 0 ||
         json_require(wanted, "path", err) < 0 ||
-        json_read_text(wanted, "path", &mount->path, err) < 0)
+        json_read_text(wanted, "path", &mount->path, err) < 0 ||
+        check_path(plan, mount->path, err) < 0)
         return fail_context(err, "volumeMounts");
 
     /* A 404 here would reach an SDK's caller as a missing template. */
@@ -42,7 +71,8 @@ static int plan_read_only(struct slice paths, struct mount_plan *plan, struct er
 
         path = slice_trim(path);
         for (size_t i = 0; i < plan->count; i++)
-            if (slice_is(path, plan->mounts[i].path))
+            if (contains(path, slice_of(plan->mounts[i].path)) &&
+                contains(slice_of(plan->mounts[i].path), path))
                 is_mount = plan->mounts[i].read_only = true;
         if (!is_mount && path.len > 0)
             json_array_append_new(plan->read_only_paths, json_from_bytes(path));

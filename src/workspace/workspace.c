@@ -51,8 +51,8 @@ int workspaces_start(const struct instance *instance, struct store *store, struc
     _auto_free_ struct workspace *unfinished = NULL;
 
     int count = catalogue_list_unfinished(store, &unfinished, err);
-    if (count < 0)
-        return count;
+    if (count < 0 || (count > 0 && store_purge(store, err) < 0))
+        return err->code;
 
     *ret_all = xcalloc(1, sizeof **ret_all);
     **ret_all = (struct workspaces){instance, store, vault, keepers_new()};
@@ -166,12 +166,15 @@ int workspace_delete(struct workspaces *all, const struct workspace *workspace, 
     if (supervisor_workspace_delete(all->instance, workspace->id, err) < 0)
         return explain(workspace, err);
 
-    int r = catalogue_list(all->store, workspace->team_id, workspace->id, &checkpoints, err);
-    for (int i = 0, count = r; r >= 0 && i < count; i++)
-        r = remove_image(all, &checkpoints[i], err);
-    if (r < 0 || catalogue_remove(all->store, workspace->id, err) < 0)
+    /* From here on, the next start would finish the work. */
+    int count = catalogue_list(all->store, workspace->team_id, workspace->id, &checkpoints, err);
+    if (count < 0 || catalogue_retire(all->store, workspace->id, err) < 0 ||
+        store_purge(all->store, err) < 0)
         return err->code;
-    return store_purge(all->store, err);
+    for (int i = 0; i < count; i++)
+        if (remove_image(all, &checkpoints[i], err) < 0)
+            return err->code;
+    return remove_image(all, workspace, err);
 }
 
 static int set_size(struct workspaces *all, struct workspace *workspace, uint32_t size_mb,

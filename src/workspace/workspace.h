@@ -24,7 +24,7 @@ struct workspaces {
     struct keepers *keepers;
 };
 
-/* Removes what an interrupted create left. The result lasts as long as the process. */
+/* Removes what an interrupted create or delete left. The result lasts as long as the process. */
 int workspaces_start(const struct instance *instance, struct store *store, struct vault *vault,
                      struct workspaces **ret_all, struct error *err);
 

@@ -142,6 +142,8 @@ SYSTEM_CALLS = {
     "io_uring": "libc.syscall(425, 1, ctypes.create_string_buffer(120))",
     "packet socket": "libc.socket(17, 3, 0)",
     "netfilter": "libc.socket(16, 3, 12)",
+    "line discipline": "libc.syscall(16, __import__('os').openpty()[0], "
+    "ctypes.c_ulong(1 << 32 | 0x5423), ctypes.byref(ctypes.c_int(0)))",
     "kernel log": "libc.klogctl(10, None, 0)",
     "file handle": "libc.name_to_handle_at(-100, b'/dev/null', "
     "ctypes.create_string_buffer(b'\\x80', 200), ctypes.create_string_buffer(8), 0)",
@@ -166,6 +168,14 @@ def test_every_process_is_filtered_and_lacks_the_strong_capabilities(interpreter
     assert int(on_host("grep CapBnd /proc/self/status").split()[1], 16) & strong
     _, capabilities, _, mode = run_as_root(interpreter, probe).split()
     assert (int(capabilities, 16) & strong, mode) == (0, "2")
+
+
+def test_the_limit_that_keeps_core_dumps_from_the_host_cannot_be_changed(interpreter, run_as_root):
+    probe = "ulimit -Sn 99; ulimit -c 0; grep -E 'core file|open files' /proc/self/limits"
+    before = run_as_root(interpreter, "grep 'core file' /proc/self/limits")
+    core, files = run_as_root(interpreter, probe).splitlines()
+    assert core.strip() == before
+    assert " 99 " in files
 
 
 def test_proc_sys_and_dev_are_masked(interpreter, run_as_root):

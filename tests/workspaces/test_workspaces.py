@@ -199,6 +199,14 @@ def test_a_bad_mount_path_is_named(server, path, cause):
     assert cause in reply.json()["message"]
 
 
+def test_one_mount_cannot_hide_another(server):
+    volume = create(server, 16)
+    with pytest.raises(Exception, match="overlap"):
+        Sandbox.create(volume_mounts={"/a/b": volume, "/a/": volume})
+    with Sandbox.create(volume_mounts={"/a": volume, "/ab/": volume}) as sandbox:
+        assert sandbox.commands.run("touch /a/file; ls /ab").stdout == "file\n"
+
+
 def test_a_full_workspace_keeps_the_old_file_and_can_grow(server):
     volume = create(server, 16)
     volume.write_file("/file", "old")

@@ -5,8 +5,10 @@
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/personality.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -20,7 +22,7 @@ static const char allowed[] =
     "access chdir chmod chown chroot close close_range copy_file_range creat dup dup2 dup3 "
     "faccessat faccessat2 fadvise64 fallocate fchdir fchmod fchmodat fchmodat2 fchown fchownat "
     "fcntl fdatasync fgetxattr flistxattr flock fremovexattr fsetxattr fstat fstatfs fsync "
-    "ftruncate futimesat getcwd getdents getdents64 getxattr ioctl lchown lgetxattr link linkat "
+    "ftruncate futimesat getcwd getdents getdents64 getxattr lchown lgetxattr link linkat "
     "listxattr llistxattr lremovexattr lseek lsetxattr lstat mkdir mkdirat mknod mknodat "
     "newfstatat open openat openat2 pipe pipe2 pread64 preadv preadv2 pwrite64 pwritev pwritev2 "
     "read readahead readlink readlinkat readv removexattr rename renameat renameat2 rmdir "
@@ -37,11 +39,11 @@ static const char allowed[] =
     /* processes, and debugging them */
     "arch_prctl execve execveat exit exit_group fork get_robust_list getcpu getpgid getpgrp "
     "getpid getppid getpriority getrlimit getrusage getsid gettid ioprio_get ioprio_set "
-    "pidfd_open prctl prlimit64 process_vm_readv process_vm_writev ptrace rseq "
+    "pidfd_open prctl process_vm_readv process_vm_writev ptrace rseq "
     "sched_get_priority_max sched_get_priority_min sched_getaffinity sched_getattr "
     "sched_getparam sched_getscheduler sched_rr_get_interval sched_setaffinity sched_setattr "
     "sched_setparam sched_setscheduler sched_yield set_robust_list set_tid_address setpgid "
-    "setpriority setrlimit setsid vfork wait4 waitid "
+    "setpriority setsid vfork wait4 waitid "
     /* identity, and confining oneself further */
     "capget capset getegid geteuid getgid getgroups getresgid getresuid getuid "
     "landlock_add_rule landlock_create_ruleset landlock_restrict_self seccomp setfsgid setfsuid "
@@ -103,36 +105,67 @@ static int add_namespace_rules(scmp_filter_ctx context)
     return r;
 }
 
-static int add_argument_rules(scmp_filter_ctx context)
+/* Families, types and protocols are listed, because naming a rare one loads its module. */
+static int add_socket_rules(scmp_filter_ctx context)
 {
-    /* Families and protocols are listed, because naming a rare one loads its module. */
-    static const struct {
-        int call;
-        unsigned first;
-        int third; /* -1 for any */
-    } rules[] = {
-        {SCMP_SYS(socket), AF_UNIX, -1},
-        {SCMP_SYS(socketpair), AF_UNIX, -1},
-        {SCMP_SYS(socket), AF_INET, 0},
-        {SCMP_SYS(socket), AF_INET, IPPROTO_TCP},
-        {SCMP_SYS(socket), AF_INET, IPPROTO_UDP},
-        {SCMP_SYS(socket), AF_INET6, 0},
-        {SCMP_SYS(socket), AF_INET6, IPPROTO_TCP},
-        {SCMP_SYS(socket), AF_INET6, IPPROTO_UDP},
-        {SCMP_SYS(socket), AF_NETLINK, NETLINK_ROUTE},
-        {SCMP_SYS(socket), AF_NETLINK, NETLINK_SOCK_DIAG},
-        {SCMP_SYS(personality), PER_LINUX, -1},
-        {SCMP_SYS(personality), ADDR_NO_RANDOMIZE, -1},
-        {SCMP_SYS(personality), 0xffffffff, -1}, /* only asks */
-    };
-    /* sudo goes on without auditing on this error, and stops on others. */
-    int r = seccomp_rule_add(context, SCMP_ACT_ERRNO(EPROTONOSUPPORT), SCMP_SYS(socket), 2,
-                             SCMP_A0(SCMP_CMP_EQ, AF_NETLINK), SCMP_A2(SCMP_CMP_EQ, NETLINK_AUDIT));
+    static const unsigned internet[][2] = {
+        {SOCK_STREAM, 0}, {SOCK_STREAM, IPPROTO_TCP}, {SOCK_DGRAM, 0}, {SOCK_DGRAM, IPPROTO_UDP}};
+    /* sudo goes on without auditing on that error, and stops on others. */
+    static const unsigned netlink[][2] = {{NETLINK_ROUTE, SCMP_ACT_ALLOW},
+                                          {NETLINK_SOCK_DIAG, SCMP_ACT_ALLOW},
+                                          {NETLINK_AUDIT, SCMP_ACT_ERRNO(EPROTONOSUPPORT)}};
+    const uint64_t type_without_flags = 0xf;
 
-    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(rules); i++)
-        r = seccomp_rule_add(context, SCMP_ACT_ALLOW, rules[i].call, rules[i].third < 0 ? 1 : 2,
-                             SCMP_A0(SCMP_CMP_EQ, rules[i].first),
-                             SCMP_A2(SCMP_CMP_EQ, (unsigned)rules[i].third));
+    int r = seccomp_rule_add(context, SCMP_ACT_ALLOW, SCMP_SYS(socket), 1,
+                             SCMP_A0(SCMP_CMP_EQ, AF_UNIX));
+    r = r
+            ?: seccomp_rule_add(context, SCMP_ACT_ALLOW, SCMP_SYS(socketpair), 1,
+                                SCMP_A0(SCMP_CMP_EQ, AF_UNIX));
+    for (size_t i = 0; r == 0 && i < 2 * ARRAY_SIZE(internet); i++)
+        r = seccomp_rule_add(context, SCMP_ACT_ALLOW, SCMP_SYS(socket), 3,
+                             SCMP_A0(SCMP_CMP_EQ, i % 2 ? AF_INET6 : AF_INET),
+                             SCMP_A1(SCMP_CMP_MASKED_EQ, type_without_flags, internet[i / 2][0]),
+                             SCMP_A2(SCMP_CMP_EQ, internet[i / 2][1]));
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(netlink); i++)
+        r = seccomp_rule_add(context, netlink[i][1], SCMP_SYS(socket), 2,
+                             SCMP_A0(SCMP_CMP_EQ, AF_NETLINK), SCMP_A2(SCMP_CMP_EQ, netlink[i][0]));
+    return r;
+}
+
+/* Lowering the limit on core dumps would send them to the host's handler (see confine.c), so
+ * changing it only seems to work. */
+static int add_limit_rules(scmp_filter_ctx context)
+{
+    const struct scmp_arg_cmp is_core = SCMP_A1(SCMP_CMP_EQ, RLIMIT_CORE);
+
+    int r = seccomp_rule_add(context, SCMP_ACT_ALLOW, SCMP_SYS(prlimit64), 2, is_core,
+                             SCMP_A2(SCMP_CMP_EQ, 0));
+    r = r
+            ?: seccomp_rule_add(context, SCMP_ACT_ERRNO(0), SCMP_SYS(prlimit64), 2, is_core,
+                                SCMP_A2(SCMP_CMP_NE, 0));
+    for (unsigned resource = 0; r == 0 && resource < RLIM_NLIMITS; resource++) {
+        r = seccomp_rule_add(context, resource == RLIMIT_CORE ? SCMP_ACT_ERRNO(0) : SCMP_ACT_ALLOW,
+                             SCMP_SYS(setrlimit), 1, SCMP_A0(SCMP_CMP_EQ, resource));
+        if (r == 0 && resource != RLIMIT_CORE)
+            r = seccomp_rule_add(context, SCMP_ACT_ALLOW, SCMP_SYS(prlimit64), 1,
+                                 SCMP_A1(SCMP_CMP_EQ, resource));
+    }
+    return r;
+}
+
+static int add_other_argument_rules(scmp_filter_ctx context)
+{
+    static const unsigned personalities[] = {PER_LINUX, ADDR_NO_RANDOMIZE, 0xffffffff /* asks */};
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(personalities); i++)
+        r = seccomp_rule_add(context, SCMP_ACT_ALLOW, SCMP_SYS(personality), 1,
+                             SCMP_A0(SCMP_CMP_EQ, personalities[i]));
+    /* Any ioctl but TIOCSETD, which loads line disciplines. The kernel reads only 32 bits of the
+     * request, so "not equal" has to be said bit by bit. */
+    for (uint32_t bit = 1; r == 0 && bit != 0; bit <<= 1)
+        r = seccomp_rule_add(context, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1,
+                             SCMP_A1(SCMP_CMP_MASKED_EQ, bit, ~(uint32_t)TIOCSETD & bit));
     return r;
 }
 
@@ -162,7 +195,9 @@ int seccomp_compile(struct filter *ret_filter, struct error *err)
     r = r ?: add_names(context, refused, SCMP_ACT_ERRNO(EPERM));
     r = r ?: add_names(context, ignored, SCMP_ACT_ERRNO(0));
     r = r ?: add_namespace_rules(context);
-    r = r ?: add_argument_rules(context);
+    r = r ?: add_socket_rules(context);
+    r = r ?: add_limit_rules(context);
+    r = r ?: add_other_argument_rules(context);
     r = r ?: export_filter(context, ret_filter);
     seccomp_release(context);
     return r < 0 ? fail_code(err, r, "compile the seccomp filter") : 0;

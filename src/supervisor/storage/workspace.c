@@ -5,11 +5,13 @@
 #include <linux/fs.h>
 #include <linux/loop.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -23,6 +25,7 @@
 #define SANDBOX_USER 1000
 #define BLOCKS_PER_MB 256
 #define RELEASE_WAIT_MS 3000 /* for a sandbox that has just ended to let go */
+#define COPY_WAIT_MS 25000   /* for a copy of an unmounted one to finish */
 #define RETRY_MS 5
 #define EXT4_IOC_RESIZE_FS _IOW('f', 16, uint64_t)
 
@@ -53,7 +56,8 @@ char *workspace_image_path(const struct instance *instance, const char *id)
 
 static int hold(const char *path, bool alone, struct held *image, struct error *err)
 {
-    for (int64_t deadline = deadline_in(RELEASE_WAIT_MS);; clock_sleep_ms(RETRY_MS)) {
+    for (int64_t deadline = deadline_in(alone ? RELEASE_WAIT_MS : COPY_WAIT_MS);;
+         clock_sleep_ms(RETRY_MS)) {
         let_go(image);
         if ((image->fd = open(path, O_RDWR | O_CLOEXEC)) < 0)
             return fail_errno(err, "open the workspace's image");
@@ -131,19 +135,20 @@ static void remove_draft(char **draft)
     free_pointee(draft);
 }
 
-static char *name_draft(const char *path)
+/* Also calls off whatever else is making this image, for that can no longer rename its draft. */
+static char *clear_draft(const char *path)
 {
-    char suffix[9];
+    char *draft = xasprintf("%s" DRAFT_SUFFIX, path);
 
-    random_text(suffix, sizeof suffix, RANDOM_HEX);
-    return xasprintf("%s.%s" DRAFT_SUFFIX, path, suffix);
+    unlink(draft);
+    return draft;
 }
 
 int workspace_image_create(const char *path, uint32_t size_mb,
                            const uint8_t key[static DISK_KEY_SIZE], int64_t reserve_mb,
                            struct error *err)
 {
-    _cleanup_(remove_draft) char *draft = name_draft(path);
+    _cleanup_(remove_draft) char *draft = clear_draft(path);
     _auto_held_ struct held image = NOT_HELD;
     _auto_close_ int mount_fd = -1;
 
@@ -199,11 +204,23 @@ static int grow_in_use(struct held *image, uint32_t size_mb, struct error *err)
     return 0;
 }
 
-static int grow_unused(const char *path, struct error *err)
+/* resize2fs cannot be interrupted safely, so it works on a copy. */
+static int grow_unused(const char *path, const struct held *image, uint32_t size_mb,
+                       int64_t reserve_mb, struct error *err)
 {
+    _cleanup_(remove_draft) char *draft = clear_draft(path);
+    _auto_close_ int fd = -1;
+    off_t size = (off_t)(size_mb * MIB);
+
+    if (image_create(draft, size_mb, &fd, err) < 0 || allocate(fd, size, reserve_mb, err) < 0 ||
+        image_copy(image->fd, fd, err) < 0)
+        return err->code;
     /* e2fsck ends with 1 when it has mended something, and resize2fs judges the outcome. */
-    (void)subprocess_run((const char *[]){"e2fsck", "-fp", path, NULL}, -1, err);
-    return subprocess_run((const char *[]){"resize2fs", path, NULL}, -1, err);
+    (void)subprocess_run((const char *[]){"e2fsck", "-fp", draft, NULL}, -1, err);
+    if (subprocess_run((const char *[]){"resize2fs", draft, NULL}, -1, err) < 0 ||
+        allocate(fd, size, reserve_mb, err) < 0)
+        return err->code;
+    return publish(fd, draft, path, err);
 }
 
 int workspace_image_grow(const char *path, uint32_t size_mb, int64_t reserve_mb, struct error *err)
@@ -215,28 +232,43 @@ int workspace_image_grow(const char *path, uint32_t size_mb, int64_t reserve_mb,
         return err->code;
     if (size < image.file.st_size)
         return fail(err, -EINVAL, "a workspace cannot shrink");
-    off_t old_size = image.file.st_size;
-    if (allocate(image.fd, size, reserve_mb, err) < 0)
-        return err->code;
 
     if (image.loop.fd >= 0) {
         /* Without CAP_SYS_RESOURCE, only an unmounted file system can grow. */
-        int r = grow_in_use(&image, size_mb, err);
+        int r = allocate(image.fd, size, reserve_mb, err) ?: grow_in_use(&image, size_mb, err);
         if (r != -EPERM)
             return r;
-        if (ftruncate(image.fd, old_size) < 0 || ioctl(image.loop.fd, LOOP_SET_CAPACITY) < 0 ||
-            hold(path, true, &image, err) < 0)
+        if (ftruncate(image.fd, image.file.st_size) < 0 ||
+            ioctl(image.loop.fd, LOOP_SET_CAPACITY) < 0 || hold(path, true, &image, err) < 0)
             return fail(err, -EBUSY,
                         "on this host a workspace can grow only while it is not in use");
     }
-    if (allocate(image.fd, size, reserve_mb, err) < 0 || grow_unused(path, err) < 0)
-        return err->code;
-    return allocate(image.fd, size, reserve_mb, err);
+    return grow_unused(path, &image, size_mb, reserve_mb, err);
+}
+
+/* A frozen file system outlives whoever froze it, and its writers cannot even be killed. So the
+ * thaw falls to a child, which waits for the returned descriptor to close, however that happens. */
+static int start_thawer(int root, pid_t *ret_pid, struct error *err)
+{
+    int ends[2];
+    char never;
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return fail_errno(err, "make a pipe");
+    _auto_close_ int read_end = ends[0], write_end = ends[1];
+
+    if ((*ret_pid = fork()) == 0) {
+        setsid();
+        close(write_end);
+        _exit(read(read_end, &never, 1) < 0 || ioctl(root, FITHAW, 0) < 0);
+    }
+    return *ret_pid < 0 ? fail_errno(err, "start a process") : take_fd(&write_end);
 }
 
 static int copy_frozen(struct held *source, int target_fd, struct error *err)
 {
     _auto_close_ int mount_fd = -1;
+    pid_t thawer = 0;
 
     if (mount_held(source, &mount_fd, err) < 0)
         return err->code;
@@ -245,34 +277,42 @@ static int copy_frozen(struct held *source, int target_fd, struct error *err)
         return root;
 
     /* Copies take turns. So if it is frozen already, one of them died and we finish its turn. */
-    if (flock(root, LOCK_EX) < 0 || (ioctl(root, FIFREEZE, 0) < 0 && errno != EBUSY))
-        return fail_errno(err, "freeze the workspace");
-    int r = image_copy(source->fd, target_fd, err);
-    ioctl(root, FITHAW, 0);
+    flock(root, LOCK_EX);
+    int trigger = start_thawer(root, &thawer, err);
+    if (trigger < 0)
+        return trigger;
+    int r = ioctl(root, FIFREEZE, 0) < 0 && errno != EBUSY ? fail_errno(err, "freeze the workspace")
+                                                           : image_copy(source->fd, target_fd, err);
+    close(trigger);
+    waitpid(thawer, NULL, 0);
     return r;
 }
 
-static off_t count_data(int fd)
+/* Takes the space first, so that copies made at the same time cannot each count on it. */
+static int allocate_like(int source_fd, int fd, int64_t reserve_mb, struct error *err)
 {
-    off_t total = 0;
-
-    for (off_t at = 0, data; (data = lseek(fd, at, SEEK_DATA)) >= 0; total += at - data)
-        if ((at = lseek(fd, data, SEEK_HOLE)) < 0)
-            break;
-    return total;
+    for (off_t hole = 0, data; (data = lseek(source_fd, hole, SEEK_DATA)) >= 0;) {
+        hole = lseek(source_fd, data, SEEK_HOLE);
+        if (check_space(fd, hole - data, reserve_mb, err) < 0)
+            return err->code;
+        if (fallocate(fd, 0, data, hole - data) < 0)
+            return fail_errno(err, "allocate the copy");
+    }
+    return 0;
 }
 
 int workspace_image_copy(const char *source, const char *target, int64_t reserve_mb,
                          struct error *err)
 {
-    _cleanup_(remove_draft) char *draft = name_draft(target);
+    _cleanup_(remove_draft) char *draft = clear_draft(target);
     _auto_held_ struct held from = NOT_HELD, replaced = NOT_HELD;
     _auto_close_ int fd = -1;
 
     if ((hold(target, true, &replaced, err) < 0 && err->code != -ENOENT) ||
         hold(source, false, &from, err) < 0 ||
         image_create(draft, (uint32_t)(from.file.st_size / (off_t)MIB), &fd, err) < 0 ||
-        check_space(fd, count_data(from.fd), reserve_mb, err) < 0 ||
+        (replaced.fd >= 0 ? allocate(fd, from.file.st_size, reserve_mb, err)
+                          : allocate_like(from.fd, fd, reserve_mb, err)) < 0 ||
         (from.loop.fd >= 0 ? copy_frozen(&from, fd, err) : image_copy(from.fd, fd, err)) < 0)
         return err->code;
     return publish(fd, draft, target, err);
@@ -282,6 +322,7 @@ int workspace_image_delete(const char *path, struct error *err)
 {
     _auto_held_ struct held image = NOT_HELD;
 
+    free(clear_draft(path));
     if (hold(path, true, &image, err) < 0)
         return err->code == -ENOENT ? 0 : err->code;
     return unlink(path) < 0 ? fail_errno(err, "delete the workspace's image") : 0;

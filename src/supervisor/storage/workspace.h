@@ -21,7 +21,7 @@ int workspace_image_create(const char *path, uint32_t size_mb,
                            struct error *err);
 int workspace_image_grow(const char *path, uint32_t size_mb, int64_t reserve_mb, struct error *err);
 /* A consistent copy, still encrypted; writers wait meanwhile. It replaces `target` in one step.
- * A copy is sparse until it is first mounted. */
+ * A copy under a new name is sparse until it is first mounted. */
 int workspace_image_copy(const char *source, const char *target, int64_t reserve_mb,
                          struct error *err);
 /* Returns an unlocked mount that is attached nowhere. */
