@@ -64,15 +64,19 @@ void mask_in_place(const struct mask *mask, char *bytes, size_t size)
     }
 }
 
-/* How many bytes at the end of `text` begin some secret without completing it. */
+/* How many bytes at the end of `text` have room to begin a secret. It must not matter whether they
+ * do: the client sees where the output is cut, and could have its guesses confirmed byte by byte.
+ */
 static size_t undecided_length(const struct mask *mask, struct slice text)
 {
+    const char *newline = text.len > 0 ? memrchr(text.ptr, '\n', text.len) : NULL;
+    size_t last_line = newline ? (size_t)(text.ptr + text.len - newline - 1) : text.len;
     size_t longest = 0;
 
-    for (size_t i = 0; i < mask->count; i++)
-        for (size_t n = MIN(strlen(mask->secrets[i]) - 1, text.len); n > longest; n--)
-            if (memcmp(text.ptr + text.len - n, mask->secrets[i], n) == 0)
-                longest = n;
+    for (size_t i = 0; i < mask->count; i++) {
+        size_t reach = strchr(mask->secrets[i], '\n') ? text.len : last_line;
+        longest = MAX(longest, MIN(strlen(mask->secrets[i]) - 1, reach));
+    }
     return longest;
 }
 

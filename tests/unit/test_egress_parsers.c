@@ -172,6 +172,24 @@ static void masking_holds_back_no_innocent_event(void **state)
     assert_string_equal(buffer_text(&out), "data: sk\n\n");
 }
 
+static size_t passed_at_once(const char *secret, struct slice piece)
+{
+    _auto_buffer_ struct buffer out = BUFFER(KIB);
+    _auto_mask_ struct mask mask = {0};
+
+    mask_add(&mask, slice_of(secret));
+    mask_stream(&mask, piece, &out);
+    return out.len;
+}
+
+static void masking_confirms_no_guess(void **state)
+{
+    (void)state;
+    assert_int_equal(passed_at_once("sk-0123456789", SLICE("the key begins with sk-0")),
+                     passed_at_once("sk-0123456789", SLICE("the key begins with sk-1")));
+    assert_int_equal(passed_at_once("two\nlines", SLICE("two\nli")), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -183,6 +201,7 @@ int main(void)
         cmocka_unit_test(damaged_input_never_gives_an_invalid_name),
         cmocka_unit_test(masking_does_not_depend_on_how_a_body_is_cut),
         cmocka_unit_test(masking_holds_back_no_innocent_event),
+        cmocka_unit_test(masking_confirms_no_guess),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
