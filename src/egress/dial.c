@@ -1,17 +1,15 @@
 #include "egress/dial.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/thread.h"
+#include "egress/bridge.h"
 #include "egress/guard.h"
 #include "egress/socks.h"
 #include "http/client.h"
-#include "http/relay.h"
 
 /* For an address that is not the last one to try. */
 #define ATTEMPT_MS 3000
@@ -128,42 +126,6 @@ static int reach(struct flow *flow, struct candidates *candidates, bool plain_ht
     return upstream_tunnel(upstream, &flow->server, &candidates->items[0], deadline, err);
 }
 
-struct bridge {
-    struct stream secure, plain;
-};
-
-static void *run_bridge(void *argument)
-{
-    _auto_free_ struct bridge *bridge = argument;
-    struct error err;
-
-    stream_tunnel(&bridge->secure, &bridge->plain, FLOW_IDLE_MS, &err);
-    stream_close(&bridge->secure);
-    stream_close(&bridge->plain);
-    return NULL;
-}
-
-/* Puts a plain socket in front of a TLS stream, so that another handshake can run inside it. */
-static int bridge_to_plain(struct stream *stream, struct error *err)
-{
-    int pair[2];
-
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
-        return fail_errno(err, "make a socket pair");
-
-    struct bridge *bridge = xcalloc(1, sizeof *bridge);
-    *bridge = (struct bridge){take_stream(stream), stream_of(pair[0])};
-    *stream = stream_of(pair[1]);
-
-    int r = thread_start(run_bridge, bridge, NULL);
-    if (r >= 0)
-        return 0;
-    stream_close(&bridge->secure);
-    stream_close(&bridge->plain);
-    free(bridge);
-    return fail_code(err, r, "start a thread");
-}
-
 /* The client chose this proxy, so its address is guarded like any other. */
 static int reach_by_socks(struct flow *flow, const struct destination *destination,
                           int64_t deadline, struct error *err)
@@ -183,8 +145,9 @@ static int reach_by_socks(struct flow *flow, const struct destination *destinati
         return fail_context(err, "egressProxy");
 
     int r = socks_tunnel(proxy, &flow->server, destination, deadline, err);
-    return r >= 0 && proxy->uses_tls && flow->is_intercepted ? bridge_to_plain(&flow->server, err)
-                                                             : r;
+    if (r < 0 || !proxy->uses_tls || !flow->is_intercepted)
+        return r;
+    return bridge_start(&flow->server, FLOW_IDLE_MS, &flow->bridge, err);
 }
 
 int dial(struct flow *flow, const struct destination *destination, bool plain_http,
@@ -209,7 +172,7 @@ int dial(struct flow *flow, const struct destination *destination, bool plain_ht
     if (r >= 0)
         r = gate_admit(flow, &candidates.items[0], err);
     if (r < 0)
-        stream_close(&flow->server);
+        hang_up(flow);
     return r;
 }
 
@@ -217,5 +180,6 @@ void hang_up(struct flow *flow)
 {
     gate_dismiss(flow);
     stream_close(&flow->server);
+    bridge_stop(&flow->bridge);
     flow->through_http_proxy = false;
 }

@@ -134,7 +134,8 @@ static int route(struct flow *flow, struct error *err)
 void flow_run(struct gate *gate, int fd, const struct destination *asked)
 {
     _auto_policy_ struct policy *policy = gate_policy(gate);
-    struct flow flow = {gate, policy, stream_of(fd), STREAM_CLOSED, *asked, *asked};
+    struct flow flow = {gate,          policy,          stream_of(fd),
+                        STREAM_CLOSED, .asked = *asked, .label = *asked};
     struct error err;
 
     (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));

@@ -38,6 +38,7 @@ struct flow {
     struct gate *gate;
     struct policy *policy; /* the one that it began under */
     struct stream client, server;
+    struct bridge *bridge;    /* between `server` and a proxy's TLS, or NULL */
     struct destination asked; /* the address that the sandbox dialled */
     struct destination label; /* what the record and the log call it */
     bool is_intercepted;
