@@ -42,5 +42,6 @@ const char *guard_refusal(const struct ranges *operator_allowed, const struct po
         return NULL;
     if (scope == SCOPE_PRIVATE)
         return "its address is private (the operator can allow a range with --allow-private)";
-    return is_own(destination->address) ? "its address is the host's own" : NULL;
+    return is_own(address_translated(destination->address)) ? "its address is the host's own"
+                                                            : NULL;
 }

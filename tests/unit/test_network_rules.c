@@ -110,6 +110,7 @@ static void a_public_address_is_refused_once_it_is_the_hosts(void **state)
     assert_int_equal(system("ip link set lo up && ip address add 11.0.0.1/32 dev lo"), 0);
     assert_non_null(guard_refusal(&no_ranges, policy, AT("", "11.0.0.1", 80)));
     assert_non_null(guard_refusal(&no_ranges, policy, AT("", "::ffff:11.0.0.1", 80)));
+    assert_non_null(guard_refusal(&no_ranges, policy, AT("", "64:ff9b::11.0.0.1", 80)));
     assert_null(guard_refusal(&no_ranges, policy, AT("", "11.0.0.2", 80)));
 }
 

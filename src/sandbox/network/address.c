@@ -8,8 +8,14 @@
 #define V4_OFFSET 12
 #define V4_PREFIX 96
 
-#define V4(a, b, c, d, bits) {{{[10] = 0xff, 0xff, a, b, c, d}}, V4_PREFIX + (bits)}
-#define V6(bits, ...) {{{__VA_ARGS__}}, bits}
+#define V4(a, b, c, d, bits)                                  \
+    {                                                         \
+        {{[10] = 0xff, 0xff, a, b, c, d}}, V4_PREFIX + (bits) \
+    }
+#define V6(bits, ...)         \
+    {                         \
+        {{__VA_ARGS__}}, bits \
+    }
 
 /* The first match counts. Whatever is not listed is special. */
 static const struct {
@@ -165,7 +171,7 @@ void ranges_add(struct ranges *ranges, struct range range)
     ranges->items[ranges->count++] = range;
 }
 
-static struct address translated(struct address address)
+struct address address_translated(struct address address)
 {
     return range_contains(nat64, address) ? map_v4(address.bytes + V4_OFFSET) : address;
 }
@@ -174,14 +180,14 @@ bool ranges_contain(const struct ranges *ranges, struct address address)
 {
     for (size_t i = 0; i < ranges->count; i++)
         if (range_contains(ranges->items[i], address) ||
-            range_contains(ranges->items[i], translated(address)))
+            range_contains(ranges->items[i], address_translated(address)))
             return true;
     return false;
 }
 
 enum address_scope address_scope(struct address address)
 {
-    address = translated(address);
+    address = address_translated(address);
     for (size_t i = 0; i < ARRAY_SIZE(scopes); i++)
         if (range_contains(scopes[i].range, address))
             return scopes[i].scope;

@@ -29,6 +29,8 @@ union socket_address {
 
 struct address address_of_v4(uint32_t host_order);
 bool address_is_v4(struct address address);
+/* The IPv4 address that NAT64 would turn this one into, or else the same. */
+struct address address_translated(struct address address);
 bool address_equal(struct address a, struct address b);
 /* The 4 or 16 bytes that go on the wire. */
 struct slice address_wire(const struct address *address);
