@@ -85,6 +85,9 @@ static const char *ceiling_refusal(const struct policy *policy,
 {
     if (policy->ceiling == PRESET_NONE)
         return "the team's network ceiling is 'none'";
+    /* It was set before the ceiling came down, and could pass traffic on to anywhere. */
+    if (policy->ceiling == PRESET_PACKAGES && policy->has_proxy)
+        return "the team's network ceiling is 'packages', which allows no egressProxy";
     if (policy->ceiling == PRESET_PACKAGES && !policy_is_registry(policy, destination))
         return "the team's network ceiling is 'packages', and this is not a package registry";
     return NULL;
