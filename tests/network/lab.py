@@ -78,24 +78,30 @@ class Dns(socketserver.BaseRequestHandler):
 
 
 class Web(BaseHTTPRequestHandler):
-    """Describes the request. /drip does so a byte a chunk, and /zeros/N sends N bytes."""
+    """Describes the request. /drip does so a byte a chunk, /zeros/N sends N bytes,
+    /say/TEXT sends TEXT, and /repo.git is a git repository."""
 
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
     def do_GET(self):
+        received = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         seen = {
             "address": self.connection.getsockname()[0].removeprefix("::ffff:"),
             "path": self.path,
             "headers": {name.lower(): value for name, value in self.headers.items()},
-            "received": len(self.rfile.read(int(self.headers.get("Content-Length", 0)))),
+            "received": len(received),
         }
         self.server.lab.requests.append(seen)
         body = json.dumps(seen).encode()
         if self.path.startswith("/zeros/"):
             body = bytes(int(self.path.split("/")[2]))
+        elif self.path.startswith("/say/"):
+            body = self.path.removeprefix("/say/").encode()
 
         self.send_response(200)
+        if self.path.startswith("/repo.git/"):
+            body = self.upload_pack(received)
         self.send_header("X-Echo", self.headers.get("Authorization", "none"))
         if self.path == "/drip":
             self.send_header("Transfer-Encoding", "chunked")
@@ -107,6 +113,16 @@ class Web(BaseHTTPRequestHandler):
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body)
+
+    def upload_pack(self, request):
+        """Git's smart protocol: a GET lists the branches, and a POST fetches."""
+        command = ["git", "upload-pack", "--stateless-rpc", self.server.lab.repository]
+        kind, preamble = "result", b""
+        if self.command == "GET":
+            kind, preamble = "advertisement", b"001e# service=git-upload-pack\n0000"
+            command.append("--advertise-refs")
+        self.send_header("Content-Type", f"application/x-git-upload-pack-{kind}")
+        return preamble + subprocess.check_output(command, input=request)
 
     def do_POST(self):
         self.do_GET()
@@ -138,6 +154,7 @@ class Forwarder(socketserver.StreamRequestHandler):
             while True:
                 for source in select.select(list(ends), [], [])[0]:
                     if not (data := source.recv(1 << 16)):
+                        lab.may_hang_up.wait(60)
                         return
                     ends[source].sendall(data)
 
@@ -182,6 +199,7 @@ class Lab:
     def __init__(self, folder):
         self.folder, self.owned = folder, ExitStack()
         self.lookups, self.requests, self.proxied = [], [], []
+        self.may_hang_up = threading.Event()  # While it is clear, proxies close no connection.
         self.zone = {
             "good.test": [GOOD],
             "other.test": [OTHER],
@@ -197,6 +215,7 @@ class Lab:
         self.world = self.owned.enter_context(closing(Network()))
         self.wire()
         self.certify()
+        self.commit()
         with self.world.entered():
             self.serve()
 
@@ -207,6 +226,7 @@ class Lab:
         return self.zone.get(name, [GOOD] if name.endswith(".good.test") else [])
 
     def forget(self):
+        self.may_hang_up.set()
         for seen in self.lookups, self.requests, self.proxied:
             seen.clear()
 
@@ -245,6 +265,14 @@ class Lab:
         leaf = "-addext", alternatives, "-addext", "basicConstraints=CA:FALSE"
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.tls.load_cert_chain(*issue("lab", "-CA", self.ca, "-CAkey", ca_key, *leaf))
+
+    def commit(self):
+        self.repository = self.folder / "repo"
+        self.repository.mkdir()
+        (self.repository / "README").write_text("from the lab\n")
+        git = "git", "-C", self.repository, "-c", "user.name=lab", "-c", "user.email=lab@good.test"
+        for step in "init -q", "add README", "commit -q --no-gpg-sign -m First":
+            subprocess.run([*git, *step.split()], check=True, capture_output=True)
 
     def serve(self):
         dns = socketserver.UDPServer((RESOLVER, 53), Dns)

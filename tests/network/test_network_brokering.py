@@ -131,3 +131,18 @@ def test_running_sandboxes_follow_a_changed_or_deleted_secret(server, holder, la
 
     server.cli("secret", "rm", "API_KEY")
     assert "placeholder" in holder.get(f"{BEARER} https://good.test/")["headers"]["authorization"]
+
+
+def test_the_cuts_in_a_response_confirm_no_guess(holder, key):
+    def chunk_sizes(guess):
+        url = f"https://good.test/say/{'x' * 100}{guess}"
+        return holder.run(f"curl -sf --raw {url}").split()[::2]
+
+    assert chunk_sizes(key[:8]) == chunk_sizes(key[:7] + "z")
+
+
+def test_git_clones_with_a_key_that_it_cannot_read(holder, lab, key):
+    login = '-c http.extraHeader="Authorization: Bearer $API_KEY"'
+    clone = f"git {login} clone -q https://good.test/repo.git && cat repo/README"
+    assert holder.run(clone) == "from the lab\n"
+    assert {seen["headers"]["authorization"] for seen in lab.requests} == {f"Bearer {key}"}

@@ -3,7 +3,19 @@
 import json
 
 import pytest
-from lab import ECHO_PORT, GOOD, GOOD6, MIRROR, OTHER, RESOLVER, only, preset, registries
+from lab import (
+    ECHO_PORT,
+    GOOD,
+    GOOD6,
+    LOGIN,
+    MIRROR,
+    OTHER,
+    RESOLVER,
+    SOCKS_PORT,
+    only,
+    preset,
+    registries,
+)
 
 from harness import wait_until
 
@@ -51,6 +63,17 @@ def test_bulk_arrives_whole_both_ways(make_client, scheme, network):
     size = 20_000_000
     client.run(f"curl -sf --cacert /tmp/lab.crt {scheme}://good.test/zeros/{size} -o bulk")
     assert client.get(f"--data-binary @bulk {scheme}://good.test/")["received"] == size
+
+
+@pytest.mark.parametrize("network", [None, only("good.test")], ids=["open", "by name"])
+def test_git_clones(make_client, network):
+    client = make_client(network=network)
+    for scheme in "http", "https":
+        clone = f"git clone -q {scheme}://good.test/repo.git {scheme}"
+        assert (
+            client.run(f"GIT_SSL_CAINFO=/tmp/lab.crt {clone} && cat {scheme}/README")
+            == "from the lab\n"
+        )
 
 
 def test_dns_over_tcp_other_types_and_other_resolvers(make_client):
@@ -252,6 +275,35 @@ def test_a_team_cannot_exceed_its_ceiling(server, make_client):
 
     # To another team, it does not exist.
     assert client.update().status_code == client.record()["code"] == 404
+
+
+def test_running_sandboxes_follow_a_changed_ceiling(server, make_client):
+    server.admin("team", "create", "lowered", "--network", "open")
+    key = server.admin("key", "create", "--team", "lowered").stdout.split()[-1]
+    proxy = {
+        "address": f"proxy.test:{SOCKS_PORT}",
+        "username": "lab",
+        "password": LOGIN[1].decode(),
+    }
+    client = make_client(api_key=key)
+    proxied = make_client(api_key=key, network={"egress_proxy": proxy})
+    bystander = make_client()
+    registry = f"https://{registries()[0]}/"
+    assert proxied.get(registry)
+    client.sandbox.commands.run(
+        f"cat </dev/tcp/{GOOD}/{ECHO_PORT} >held; touch cut", background=True
+    )
+    wait_until(lambda: client.run("cat held || :") == "ready\n")
+
+    server.admin("team", "set", "lowered", "--network", "packages")
+    wait_until(lambda: client.sandbox.files.exists("cut"), "the connection to be reset")
+    assert client.get("http://good.test/") is None
+    assert client.get(registry)
+    wait_until(lambda: proxied.get(registry) is None, "the proxy to be refused")
+    assert bystander.get("http://good.test/")
+
+    server.admin("team", "set", "lowered", "--network", "open")
+    wait_until(lambda: client.get("http://good.test/"), "the network to come back")
 
 
 def test_the_record_counts_and_outlives_the_sandbox(make_client):

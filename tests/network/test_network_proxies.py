@@ -1,9 +1,12 @@
 """A client's SOCKS5 proxy, and the operator's HTTP proxy."""
 
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 from lab import ECHO_PORT, GOOD, LOGIN, PROXY, PROXY_PORT, SOCKS_PORT, SOCKS_TLS_PORT, only
+
+from harness import wait_until
 
 USER, PASSWORD = (part.decode() for part in LOGIN)
 RULES = {"good.test": [{"transform": {"headers": {"A": "set"}}}]}
@@ -63,3 +66,15 @@ def test_an_upstream_proxy_needs_no_settings_inside(make_lab_server, make_client
     assert client.update(rules=RULES, allowOut=["good.test"], denyOut=["0.0.0.0/0"]).is_success
     assert client.get("https://good.test/", trust="")["headers"]["a"] == "set"
     assert client.get("https://hidden.test/") is None
+
+
+def test_a_proxy_that_never_hangs_up_keeps_no_thread(server, make_client, lab):
+    threads = Path(f"/proc/{server.service_pid('egress')}/task")
+    proxy = socks(SOCKS_TLS_PORT, tls={"enabled": True, "caCert": lab.ca.read_text()})
+    client = make_client()
+    assert client.update(egressProxy=proxy, rules=RULES).status_code == 204
+
+    lab.may_hang_up.clear()
+    assert client.get("https://good.test/", trust="")
+    client.sandbox.kill()
+    wait_until(lambda: len(list(threads.iterdir())) == 1, "egress to let go", 15)
