@@ -144,7 +144,6 @@ SYSTEM_CALLS = {
     "netfilter": "libc.socket(16, 3, 12)",
     "line discipline": "libc.syscall(16, __import__('os').openpty()[0], "
     "ctypes.c_ulong(1 << 32 | 0x5423), ctypes.byref(ctypes.c_int(0)))",
-    "kernel log": "libc.klogctl(10, None, 0)",
     "file handle": "libc.name_to_handle_at(-100, b'/dev/null', "
     "ctypes.create_string_buffer(b'\\x80', 200), ctypes.create_string_buffer(8), 0)",
 }

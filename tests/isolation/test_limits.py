@@ -39,7 +39,7 @@ def workload_limit(server, sandbox, *files):
         Path(each) for each in cgroups(server) if each.endswith(f"{sandbox.sandbox_id}/work")
     ]
     paths = [folder / file for folder in folders for file in files]
-    return int(next(path for path in paths if path.exists()).read_text())
+    return int(next(path for path in paths if path.exists()).read_text().split()[0])
 
 
 def test_removing_everything(server, make_sandbox, bystander):
@@ -107,9 +107,10 @@ def test_terminals_are_capped(interpreter, bystander):
     assert interpreter.run_code("len(ptys)").text == "128"
 
 
-def test_the_cpu_figure_is_a_ceiling(make_sandbox):
+def test_the_cpu_figure_is_a_ceiling(server, make_sandbox):
     narrow = make_sandbox(metadata={"areia.cpu": "1"})
     assert narrow.commands.run("nproc; getconf _NPROCESSORS_ONLN").stdout.split() == ["1", "1"]
+    assert workload_limit(server, narrow, "cpu.max", "cpu.cfs_quota_us") == 100_000
     # Load can only lower the figure. Without the ceiling, two idle cores make it 4.
     assert float(narrow.commands.run(SPIN.format(seconds=2, processes=4, pin="")).stdout) < 2.6
 
