@@ -187,7 +187,7 @@ const struct command vault_commands[] = {
     },
     {
         .name = "vault reset",
-        .summary = "Delete all secrets, when the master key is lost",
+        .summary = "Give up all secrets and workspaces, when the master key is lost",
         .options = reset_options,
         .settings_size = sizeof(struct vault_settings),
         .run = run_reset,

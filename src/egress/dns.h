@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/hostname.h"
 #include "sandbox/network/address.h"
-#include "sandbox/network/hostname.h"
 
 #define DNS_PORT 53
 #define DNS_TTL_S 30

@@ -2,7 +2,7 @@
  * or the Host of an HTTP request. No I/O. */
 #pragma once
 
-#include "sandbox/network/hostname.h"
+#include "base/hostname.h"
 
 #define HELLO_MAX (64 * 1024)
 

@@ -4,9 +4,9 @@
 
 #include <pthread.h>
 
+#include "base/hostname.h"
 #include "base/memory.h"
 #include "sandbox/network/address.h"
-#include "sandbox/network/hostname.h"
 
 #define NAMES_MAX 256
 #define RESOLUTION_MAX 16

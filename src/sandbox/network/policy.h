@@ -8,9 +8,9 @@
 
 #include <stdatomic.h>
 
+#include "base/hostname.h"
 #include "base/json.h"
 #include "sandbox/network/address.h"
-#include "sandbox/network/hostname.h"
 
 #define POLICY_LIST_MAX 1024
 #define POLICY_RULE_HEADERS_MAX 64

@@ -1,4 +1,4 @@
-#include "sandbox/network/hostname.h"
+#include "base/hostname.h"
 
 #include <ctype.h>
 #include <string.h>
