@@ -11,6 +11,7 @@
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
+#include "api/job.h"
 #include "api/proxy.h"
 #include "api/tls_identity.h"
 #include "api/volume_content.h"
@@ -103,6 +104,8 @@ static void dispatch(struct http_exchange *exchange, void *context)
         proxy_serve(&gateway->proxy, exchange, &route);
     else if (slice_starts_with(exchange->request.head.path, VOLUME_CONTENT_PREFIX))
         volume_content_serve(api_services(gateway->api), exchange);
+    else if (slice_is(exchange->request.head.path, JOB_PATH))
+        job_route_serve(api_services(gateway->api), exchange);
     else
         serve_control_plane(gateway, exchange);
 }

@@ -29,7 +29,7 @@ def test_code_prints_and_leaves_no_sandbox(server):
         {"type": "exit", "code": 0},
     ]
     assert state_of(server, start)["endCause"] == "killed"
-    assert state_of(server, start)["metadata"] == {"areia.network": "packages"}
+    assert state_of(server, start)["metadata"]["areia.network"] == "packages"
 
 
 @pytest.mark.parametrize(

@@ -155,7 +155,7 @@ static int copy_folder(struct copy *copy, bool upward, const char *local, const 
     return r;
 }
 
-int copy_write(struct copy *copy, FILE *contents, const char *path, struct error *err)
+static int write_stream(struct copy *copy, FILE *contents, const char *path, struct error *err)
 {
     _auto_free_ char *url_path = files_path(copy, path);
     const struct remote_call call = {
@@ -179,7 +179,7 @@ static int upload_file(struct copy *copy, const char *source, const struct stat 
     if (!file)
         return fail_errno(err, "open %s", source);
 
-    int r = copy_write(copy, file, target, err);
+    int r = write_stream(copy, file, target, err);
     fclose(file);
     copy->totals.files++;
     copy->totals.bytes += st->st_size;

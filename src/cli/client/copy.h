@@ -16,6 +16,3 @@ struct copy {
 
 int copy_upload(struct copy *copy, const char *source, const char *target, struct error *err);
 int copy_download(struct copy *copy, const char *source, const char *target, struct error *err);
-
-/* Writes a stream to exactly that path. */
-int copy_write(struct copy *copy, FILE *contents, const char *path, struct error *err);

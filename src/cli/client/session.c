@@ -35,7 +35,7 @@ static void set_number(json_t *metadata, const char *key, int64_t number)
         json_object_set_new(metadata, key, json_sprintf("%" PRId64, number));
 }
 
-static json_t *make_metadata(const struct create_settings *settings)
+json_t *session_metadata(const struct create_settings *settings)
 {
     _auto_buffer_ struct buffer secrets = BUFFER(SIZE_MAX / 2);
     json_t *metadata = json_object();
@@ -44,16 +44,17 @@ static json_t *make_metadata(const struct create_settings *settings)
         buffer_printf(&secrets, "%s%s", i ? "," : "", settings->secrets.items[i]);
     if (secrets.len > 0)
         json_object_set_new(metadata, "areia.secrets", json_from_bytes(buffer_slice(&secrets)));
-    json_object_set_new(metadata, "areia.network",
-                        json_from_bytes(slice_of(settings->network ?: "packages")));
+    if (settings->network)
+        json_object_set_new(metadata, "areia.network",
+                            json_from_bytes(slice_of(settings->network)));
     set_number(metadata, "areia.cpu", settings->cpu);
     set_number(metadata, "areia.memory_mb", settings->memory_mb);
     set_number(metadata, "areia.disk_mb", settings->disk_mb);
     return metadata;
 }
 
-static int read_sandbox(struct remote *remote, const json_t *reply, struct remote_sandbox *sandbox,
-                        struct error *err)
+int session_read_sandbox(struct remote *remote, const json_t *reply, struct remote_sandbox *sandbox,
+                         struct error *err)
 {
     struct slice id = json_slice(json_field(reply, "sandboxID"));
     struct slice token = json_slice(json_field(reply, "envdAccessToken"));
@@ -71,19 +72,21 @@ static int post_sandbox(struct remote *remote, const json_t *body, struct remote
     _auto_json_ json_t *reply = NULL;
 
     int r = remote_json(remote, (struct remote_call){"POST", "/v2/sandboxes"}, body, &reply, err);
-    return r < 0 ? r : read_sandbox(remote, reply, sandbox, err);
+    return r < 0 ? r : session_read_sandbox(remote, reply, sandbox, err);
 }
 
 int session_create(struct remote *remote, const struct create_settings *settings,
                    const char *default_template, int64_t timeout_s, json_t *env,
                    struct remote_sandbox *sandbox, struct error *err)
 {
-    _auto_json_ json_t *metadata = make_metadata(settings);
+    _auto_json_ json_t *metadata = session_metadata(settings);
     _auto_json_ json_t *body =
         json_pack("{s:o, s:I, s:O, s:O*}", "templateID",
                   json_from_bytes(slice_of(settings->template ?: default_template)), "timeout",
                   (json_int_t)timeout_s, "metadata", metadata, "envVars", env);
 
+    if (!settings->network)
+        json_object_set_new(metadata, "areia.network", json_string("packages"));
     int r = post_sandbox(remote, body, sandbox, err);
     if (r != -EPERM || settings->network)
         return r;
@@ -100,7 +103,7 @@ int session_attach(struct remote *remote, const char *id, struct remote_sandbox 
     _auto_json_ json_t *reply = NULL;
 
     int r = remote_json(remote, (struct remote_call){"GET", path}, NULL, &reply, err);
-    return r < 0 ? r : read_sandbox(remote, reply, sandbox, err);
+    return r < 0 ? r : session_read_sandbox(remote, reply, sandbox, err);
 }
 
 int session_kill(struct remote *remote, const char *id, struct error *err)

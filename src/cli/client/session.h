@@ -21,6 +21,11 @@ extern const struct option_spec create_options[];
 int session_create(struct remote *remote, const struct create_settings *settings,
                    const char *default_template, int64_t timeout_s, json_t *env,
                    struct remote_sandbox *sandbox, struct error *err);
+/* The `metadata` of a create request. It names no network unless the settings do. */
+json_t *session_metadata(const struct create_settings *settings);
+/* From an object with "sandboxID" and "envdAccessToken". */
+int session_read_sandbox(struct remote *remote, const json_t *reply, struct remote_sandbox *sandbox,
+                         struct error *err);
 int session_attach(struct remote *remote, const char *id, struct remote_sandbox *sandbox,
                    struct error *err);
 int session_kill(struct remote *remote, const char *id, struct error *err);

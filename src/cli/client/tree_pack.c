@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -22,7 +23,8 @@ static int pack_contents(struct archive *archive, const FTSENT *found, struct er
 {
     char chunk[64 * KIB];
 
-    _auto_close_ int fd = open(found->fts_accpath, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    int follow = found->fts_level == FTS_ROOTLEVEL ? 0 : O_NOFOLLOW;
+    _auto_close_ int fd = open(found->fts_accpath, O_RDONLY | O_CLOEXEC | follow);
     if (fd < 0)
         return fail_errno(err, "open %s", found->fts_path);
 
@@ -66,47 +68,87 @@ static int pack_entry(struct archive *archive, const FTSENT *found, const char *
     return pack_contents(archive, found, err);
 }
 
-static int pack_walk(struct archive *archive, FTS *walk, size_t prefix_length,
-                     struct tree_totals *totals, struct error *err)
+struct packer {
+    struct archive *archive;
+    const struct tree_filter *filter; /* optional */
+    struct tree_totals *totals;
+};
+
+static int pack_found(const struct packer *packer, FTS *walk, FTSENT *found, const char *name,
+                      struct error *err)
 {
+    const struct tree_filter *filter = packer->filter;
+
+    if (found->fts_info == FTS_DNR || found->fts_info == FTS_ERR || found->fts_info == FTS_NS)
+        return fail_code(err, -found->fts_errno, "read %s", found->fts_path);
+    if (!*name || found->fts_info == FTS_DP)
+        return 0;
+
+    if (found->fts_info == FTS_DEFAULT || found->fts_info == FTS_DC)
+        fprintf(stderr, "areia: skipped %s: it is a special file\n", found->fts_path);
+    else if (!filter || found->fts_level == FTS_ROOTLEVEL ||
+             filter->admits(filter->context, found->fts_path, found->fts_statp))
+        return pack_entry(packer->archive, found, name, packer->totals, err);
+    fts_set(walk, found, FTS_SKIP);
+    packer->totals->skipped++;
+    return 0;
+}
+
+static int pack_walk(const struct packer *packer, const char *root, const char *root_name,
+                     struct error *err)
+{
+    char *const roots[] = {(char *)root, NULL};
     int r = 0;
 
-    for (const FTSENT *found; r == 0 && (found = fts_read(walk));) {
-        if (found->fts_info == FTS_DNR || found->fts_info == FTS_ERR || found->fts_info == FTS_NS)
-            return fail_code(err, -found->fts_errno, "read %s", found->fts_path);
-        if (found->fts_level == FTS_ROOTLEVEL || found->fts_info == FTS_DP)
-            continue;
-        if (found->fts_info == FTS_DEFAULT || found->fts_info == FTS_DC) {
-            fprintf(stderr, "areia: skipped %s: it is a special file\n", found->fts_path);
-            totals->skipped++;
-            continue;
-        }
-        const char *name = found->fts_path + prefix_length;
-        r = pack_entry(archive, found, name + strspn(name, "/"), totals, err);
+    FTS *walk = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
+    if (!walk)
+        return fail_errno(err, "read %s", root);
+
+    for (FTSENT *found; r == 0 && (found = fts_read(walk));) {
+        const char *below = found->fts_level == FTS_ROOTLEVEL ? "" : found->fts_path + strlen(root);
+        _auto_free_ char *name = xasprintf("%s%s%s", root_name, *root_name && *below ? "/" : "",
+                                           below + strspn(below, "/"));
+        r = pack_found(packer, walk, found, name, err);
     }
+    fts_close(walk);
     return r;
 }
 
-int tree_pack(const char *folder, int archive_fd, struct tree_totals *totals, struct error *err)
+char *tree_name_of(const char *path)
 {
-    char *const roots[] = {(char *)folder, NULL};
-    FTS *walk = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
-    if (!walk)
-        return fail_errno(err, "read %s", folder);
+    _auto_free_ char *copy = xstrdup(path);
+    const char *name = basename(copy);
+
+    return xstrdup(strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || *name == '/' ? "" : name);
+}
+
+int tree_pack_named(const char *const *paths, const struct tree_filter *filter, int archive_fd,
+                    struct tree_totals *totals, struct error *err)
+{
+    struct archive *archive = archive_write_new();
+    const struct packer packer = {archive, filter, totals};
 
     /* GNU's format takes names as bytes, whatever the locale. */
-    struct archive *archive = archive_write_new();
     archive_write_set_format_gnutar(archive);
     archive_write_set_bytes_per_block(archive, 256 * KIB);
     archive_write_set_bytes_in_last_block(archive, 1);
-    int r = archive_write_open_fd(archive, archive_fd) == ARCHIVE_OK
-                ? pack_walk(archive, walk, strlen(folder), totals, err)
-                : fail_archive(archive, err);
+    int r =
+        archive_write_open_fd(archive, archive_fd) == ARCHIVE_OK ? 0 : fail_archive(archive, err);
+    for (; r == 0 && *paths; paths++) {
+        _auto_free_ char *name = tree_name_of(*paths);
+        r = pack_walk(&packer, *paths, name, err);
+    }
     if (r == 0 && archive_write_close(archive) != ARCHIVE_OK)
         r = fail_archive(archive, err);
     if (r < 0)
         archive_write_fail(archive);
     archive_write_free(archive);
-    fts_close(walk);
     return r;
+}
+
+int tree_pack(const char *folder, int archive_fd, struct tree_totals *totals, struct error *err)
+{
+    _auto_free_ char *contents = xasprintf("%s/.", folder);
+
+    return tree_pack_named((const char *[]){contents, NULL}, NULL, archive_fd, totals, err);
 }

@@ -1,0 +1,36 @@
+/* One program in one fresh sandbox:
+ *
+ *     job_prepare()   the sandbox, its workspace and its inputs; a failure is still an HTTP status
+ *     job_perform()   packages, the program, and its outputs; the response is a stream of events
+ *     job_dispose()   the sandbox is wiped
+ *
+ * The gateway parses no archive and follows no path: the sandbox unpacks the inputs, and the
+ * workspace's keeper writes the outputs. */
+#pragma once
+
+#include "http/exchange.h"
+#include "job/request.h"
+#include "sandbox/sandbox.h"
+#include "workspace/workspace.h"
+
+/* The caller sets the first group, and zeroes the rest. */
+struct job_cycle {
+    const struct instance *instance;
+    struct sandboxes *sandboxes;
+    struct workspaces *workspaces;
+    struct team team;
+    struct job_request request;
+    struct http_exchange *exchange;
+    struct slice workspace_key;
+    bool has_archive;           /* the rest of the request's body is one */
+    struct slice archive_start; /* what has been read of it */
+
+    struct sandbox *sandbox;
+    struct workspace workspace;
+    int64_t deadline; /* of the present stage; passing it is -ETIME */
+    int64_t next_ping;
+};
+
+int job_prepare(struct job_cycle *job, struct error *err);
+void job_perform(struct job_cycle *job);
+void job_dispose(struct job_cycle *job);

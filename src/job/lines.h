@@ -1,0 +1,12 @@
+/* A stream of JSON objects, one a line, that arrives in pieces. */
+#pragma once
+
+#include "base/json.h"
+
+struct event_lines {
+    int (*on_event)(void *context, json_t *event, struct error *err);
+    void *context;
+    struct buffer pending; /* its ceiling is that of a line */
+};
+
+int event_lines_receive(struct event_lines *lines, struct slice piece, struct error *err);
