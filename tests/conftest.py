@@ -1,6 +1,7 @@
 """Fixtures for every suite: servers, networks and sandboxes, all real."""
 
 import os
+import signal
 import subprocess
 from contextlib import ExitStack, closing, suppress
 
@@ -15,6 +16,8 @@ running_servers: list[Server] = []
 
 
 def pytest_configure():
+    # A shell starts background jobs with SIGINT ignored, which the programs under test inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # An SDK with no settings would call E2B's cloud.
     for name in [name for name in os.environ if name.startswith("E2B_")]:
         del os.environ[name]
