@@ -89,7 +89,7 @@ int guest_fetch(struct job_cycle *job, const struct guest_call *call, struct buf
                 struct error *err)
 {
     _auto_guest_reply_ struct guest_reply reply = NO_GUEST_REPLY;
-    struct slice piece;
+    struct slice piece = {0};
     int r;
 
     if (guest_send(job, call, &reply, err) < 0)
