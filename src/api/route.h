@@ -51,6 +51,7 @@ extern const struct api_route volume_routes[];
 extern const struct api_route telemetry_routes[];
 extern const struct api_route secret_routes[];
 extern const struct api_route network_routes[];
+extern const struct api_route receipt_routes[];
 
 /* The caller's running sandbox that the first path argument names, or -ESRCH. */
 int api_find_sandbox(struct api_call *call, struct sandbox **ret_sandbox, struct error *err);

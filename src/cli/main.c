@@ -10,7 +10,8 @@
 #define EXIT_USAGE 2
 
 extern const struct command run_commands[], sandbox_commands[], exec_commands[], secret_commands[],
-    serve_commands[], doctor_commands[], admin_commands[], template_commands[], vault_commands[];
+    serve_commands[], doctor_commands[], admin_commands[], template_commands[], vault_commands[],
+    receipt_commands[];
 
 static int run_completions(const void *settings, char **args, struct error *err);
 
@@ -32,6 +33,7 @@ static const struct command own_commands[] = {
 
 static const struct command_section sections[] = {
     {"Use sandboxes", {run_commands, exec_commands, sandbox_commands, secret_commands}},
+    {"Keep and review work", {receipt_commands}},
     {"Run a server", {serve_commands, doctor_commands}},
     {"Manage a server", {admin_commands, template_commands, vault_commands}},
     {"Other", {own_commands}},

@@ -12,6 +12,7 @@
 #include "sandbox/lifecycle.h"
 #include "sandbox/logs.h"
 #include "sandbox/network.h"
+#include "sandbox/receipt.h"
 #include "supervisor/client.h"
 #include "vault/inject.h"
 #include "workspace/mounts.h"
@@ -157,6 +158,8 @@ static int set_up(struct sandboxes *all, const struct launch *launch, struct liv
     if (mount_plan_apply(all->workspaces, &launch->mounts, id, err) < 0)
         return err->code;
     if (record_insert(all->store, &launch->record, err) < 0 ||
+        receipt_note_secrets(all->store, id, launch->request->secret_names,
+                             json_field(launch->request->body, "network"), err) < 0 ||
         network_attach(all->network, launch->plan, id, err) < 0 || logs_open(all, live, err) < 0 ||
         init_guest(all, launch, &live->sandbox, err) < 0 ||
         record_set_ready(all->store, id, err) < 0)

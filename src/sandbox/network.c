@@ -12,6 +12,7 @@
 #include "sandbox/network/publish.h"
 #include "sandbox/network/request.h"
 #include "sandbox/network/saved.h"
+#include "sandbox/receipt.h"
 
 #define GUEST_TIMEOUT_MS 10000
 
@@ -181,6 +182,7 @@ int network_update(struct network *network, const struct team *team, const struc
         return err->code;
     request_update(plan->request, team, body);
     if (plan_complete(network, plan, err) < 0 ||
+        receipt_note_secrets(network->store, sandbox->id, NULL, body, err) < 0 ||
         saved_seal(network, plan->team_id, plan->request, sandbox->id, &sealed, err) < 0)
         return err->code;
     /* A guest that does not cooperate must not be able to hold off a narrower policy. */

@@ -14,6 +14,7 @@
 #include "sandbox/logs.h"
 #include "sandbox/metrics.h"
 #include "sandbox/network.h"
+#include "sandbox/receipt.h"
 #include "supervisor/client.h"
 
 #define AWAIT_END_MS 30000
@@ -135,6 +136,9 @@ static int store_next_end(struct sandboxes *all, struct error *err)
     r = sandbox_finish(all, status.id, status.cause, status.ended_unix_ms, err);
     if (r >= 0 && status.cause != END_KILLED && status.cause != END_TIMEOUT)
         log_info("sandbox %s ended: %s", status.id, end_cause_text(status.cause));
+    /* Holding on to this end would hold up all later ones. */
+    if (r >= 0 && receipt_store(all, &status, err) < 0)
+        log_warning("the receipt of %s is incomplete: %s", status.id, err->message);
     return r < 0 ? r : supervisor_forget(all->instance, status.id, err);
 }
 

@@ -4,10 +4,8 @@
 
 /* A script's number is its place here, from 1. */
 static const char *const scripts[] = {
-    migration_001_core,
-    migration_002_vault,
-    migration_003_network,
-    migration_004_workspaces,
+    migration_001_core,       migration_002_vault,    migration_003_network,
+    migration_004_workspaces, migration_005_receipts,
 };
 
 static int apply(struct store *store, size_t number, struct error *err)

@@ -7,6 +7,7 @@ extern const char migration_001_core[];
 extern const char migration_002_vault[];
 extern const char migration_003_network[];
 extern const char migration_004_workspaces[];
+extern const char migration_005_receipts[];
 
 /* Applies what the database lacks, all or nothing. Refuses a database from a newer release. */
 int store_migrate(struct store *store, struct error *err);
