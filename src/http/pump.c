@@ -180,8 +180,14 @@ static ssize_t read_some(struct pump *pump)
         return stream_try_fill(pump->from);
 
     uint64_t content = pump->chunks ? pump->owed : http_body_content_ahead(pump->body);
-    return content > 0 ? fill_pipe(pump, content)
-                       : stream_try_fill_at_most(pump->from, FRAMING_READ_SIZE);
+    if (content == 0)
+        return stream_try_fill_at_most(pump->from, FRAMING_READ_SIZE);
+
+    /* splice() stops at TCP's urgent mark as if nothing followed. Only recv() steps over it. */
+    ssize_t count = fill_pipe(pump, content);
+    if (count == 0 || (count == -EAGAIN && pump->piped == 0))
+        return stream_try_fill_at_most(pump->from, content);
+    return count;
 }
 
 /* Returns 1 if anything came. */

@@ -30,6 +30,16 @@ static int check_wanted(const struct http_relay *relay, struct error *err)
     return 0;
 }
 
+/* No pump looks at a client whose upload is blocked. A hang-up may be an orderly close, after which
+ * the upload is still owed, so only an error counts; a failed write has taken that error. */
+static bool client_was_reset(const struct passage *passage)
+{
+    struct pollfd client = {.fd = passage->up.from->fd};
+
+    return passage->down.state == PUMP_WRITE_FAILED ||
+           (poll(&client, 1, 0) > 0 && (client.revents & POLLERR));
+}
+
 /* Waits until a pump can go on, or until one of `client_events` says that the client has left. */
 static int await_movement(struct passage *passage, short client_events, struct error *err)
 {
@@ -44,7 +54,7 @@ static int await_movement(struct passage *passage, short client_events, struct e
             (int)TEMP_FAILURE_RETRY(poll(events, ARRAY_SIZE(events), (int)MIN(left_ms, QUIET_MS)));
         if (ready < 0)
             return fail_errno(err, "wait for data");
-        if (events[2].revents)
+        if (events[2].revents || (ready == 0 && client_was_reset(passage)))
             return fail(err, -ECONNABORTED, "the client has left");
         if (events[0].revents)
             pump_wake(&passage->up);

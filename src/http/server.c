@@ -38,7 +38,8 @@ struct connection {
     LIST_ENTRY(connection) link;
     struct server *server;
     struct stream stream;
-    /* A connection waits until it has sent a whole head, so trickling one holds no place. */
+    /* It waits from the end of a response until it has sent a whole head, so trickling a head, or
+     * a body that nobody wants, holds no place. */
     _Atomic int64_t waiting_since;
 };
 
@@ -99,12 +100,14 @@ static void refuse_request(struct http_exchange *exchange, const struct error *e
 }
 
 /* Returns whether the connection may carry another request. */
-static bool conclude(struct http_exchange *exchange)
+static bool conclude(struct http_exchange *exchange, _Atomic int64_t *waiting_since)
 {
     if (exchange->progress == RESPONSE_NONE)
         http_respond_error(exchange, 500, "the request got no response");
     if (http_finish(exchange) < 0)
         return false;
+
+    atomic_compare_exchange_strong(waiting_since, &(int64_t){BUSY}, clock_now_ms());
     if (!exchange->closes)
         return discard_body(&exchange->request);
 
@@ -138,10 +141,7 @@ static void serve_requests(struct stream *stream, const struct http_service *ser
         else
             service->handle(&exchange, service->context);
 
-        if (!conclude(&exchange))
-            break;
-        *waiting_since = clock_now_ms();
-        if (*stopping)
+        if (!conclude(&exchange, waiting_since) || *stopping)
             break;
     }
     buffer_free(&exchange.fields);
@@ -222,9 +222,13 @@ static struct connection *add_connection(struct server *server, int fd)
     return connection;
 }
 
-/* Never waits: this is the thread that accepts. */
-static void say_busy(struct stream *stream)
+/* This is the thread that accepts, which never waits: a client that needs a handshake is told
+ * nothing. */
+static void say_busy(const struct server *server, struct stream *stream)
 {
+    if (server->service.prepare)
+        return;
+
     struct http_exchange exchange = {.stream = stream, .closes = true, .fields = BUFFER(KIB)};
 
     (void)stream_try_fill(stream);
@@ -240,9 +244,9 @@ static void admit(struct server *server, int fd)
     struct connection *connection = add_connection(server, fd);
     if (!connection) {
         _auto_stream_ struct stream refused = stream_of(fd);
-        say_busy(&refused);
+        say_busy(server, &refused);
     } else if (thread_start(run_connection, connection, NULL) < 0) {
-        say_busy(&connection->stream);
+        say_busy(server, &connection->stream);
         remove_connection(connection);
     }
 }

@@ -337,6 +337,71 @@ static void a_full_server_evicts_the_idle_and_never_the_busy(void **state)
     sem_wait(&client_lost);
 }
 
+static void a_body_that_nobody_wants_holds_no_place(void **state)
+{
+    static const char *const requests[] = {
+        "POST /" VERSION "Content-Length: 1\r\n\r\n",
+        "POST /" VERSION "Content-Length: 1\r\nConnection: close\r\n\r\n",
+    };
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(requests); i++) {
+        struct site site;
+
+        open_site(&site, (struct http_service){serve_origin, .max_connections = 1});
+        _auto_stream_ struct stream holder = dial(&site);
+        say(&holder, requests[i]);
+        expect_response(&holder, 200, "/");
+        clock_sleep_ms(500); /* it counts as waiting only just after its response */
+
+        _auto_stream_ struct stream next = dial(&site);
+        say(&next, "GET /next" VERSION "\r\n");
+        expect_response(&next, 200, "/next");
+        close_site(&site);
+    }
+}
+
+static void an_urgent_byte_does_not_stop_a_spliced_body(void **state)
+{
+    _auto_stream_ struct stream client = dial(&front);
+    struct slice half = {bulk.data, 1000000};
+
+    (void)state;
+    say(&client, "POST /whole" VERSION "Content-Length: 2000000\r\n\r\n");
+    assert_int_equal(stream_write(&client, &half, 1, PATIENCE_MS), 0);
+    assert_true(fd_wait(client.fd, POLLOUT, SOON) > 0);
+    assert_int_equal(send(client.fd, "!", 1, MSG_OOB), 1);
+    assert_int_equal(stream_write(&client, &half, 1, PATIENCE_MS), 0);
+    expect_bytes(&client, "HTTP/1.1 200");
+}
+
+static void a_tunnel_notices_a_reset_behind_a_blocked_upload(void **state)
+{
+    struct site unserved = {.address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}}};
+    struct sockaddr *address = (struct sockaddr *)&unserved.address;
+    _auto_close_ int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    struct error err;
+
+    (void)state;
+    assert_int_equal(bind(listener, address, sizeof unserved.address), 0);
+    assert_int_equal(listen(listener, 2), 0);
+    assert_int_equal(getsockname(listener, address, &(socklen_t){sizeof unserved.address}), 0);
+    struct stream client = dial(&unserved);
+    _auto_stream_ struct stream accepted =
+        stream_of(accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    int pair[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair), 0);
+    _auto_stream_ struct stream deaf = stream_of(pair[0]);
+    _auto_close_ int never_read = pair[1];
+
+    while (send(deaf.fd, bulk.data, bulk.len, 0) > 0)
+        continue;
+    assert_true(send(client.fd, bulk.data, 1000, 0) > 0);
+    stream_reset_on_close(&client);
+    stream_close(&client);
+    assert_int_equal(stream_tunnel(&accepted, &deaf, 5000, &err), -ECONNABORTED);
+}
+
 static void *run_tunnel(void *argument)
 {
     struct stream *ends = argument;
@@ -411,6 +476,9 @@ int main(void)
         cmocka_unit_test(a_filter_rewrites_the_body_and_its_framing),
         cmocka_unit_test(slow_requests_and_dead_readers_are_dropped),
         cmocka_unit_test(a_full_server_evicts_the_idle_and_never_the_busy),
+        cmocka_unit_test(a_body_that_nobody_wants_holds_no_place),
+        cmocka_unit_test(an_urgent_byte_does_not_stop_a_spliced_body),
+        cmocka_unit_test(a_tunnel_notices_a_reset_behind_a_blocked_upload),
         cmocka_unit_test(a_tunnel_passes_bulk_and_half_closes),
     };
     return cmocka_run_group_tests(tests, open_sites, close_sites);
