@@ -62,6 +62,10 @@ int api_start(const struct instance *instance, const struct api_settings *settin
         workspaces_start(instance, call.store, call.vault, &call.workspaces, err) < 0)
         return err->code;
 
+    /* The last server may have died between a deletion and its purge. */
+    if (store_purge(call.store, err) < 0)
+        log_warning("purge the store: %s", err->message);
+
     const struct sandboxes_setup setup = {
         .instance = instance,
         .store = call.store,

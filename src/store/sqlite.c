@@ -32,6 +32,7 @@ struct store {
 
     pthread_mutex_t checkpoint_lock; /* taken before `lock` */
     sqlite3 *checkpoint_db;
+    bool owes_purge; /* under `checkpoint_lock` */
     _Atomic int log_pages;
 };
 
@@ -290,7 +291,6 @@ static int checkpoint(struct store *store, int mode, struct error *err)
     return 0;
 }
 
-/* secure_delete has zeroed the values in the newest pages; the older ones are in the log. */
 int store_run_durably(struct store *store, const char *sql, const struct store_value *args,
                       struct error *err)
 {
@@ -299,14 +299,22 @@ int store_run_durably(struct store *store, const char *sql, const struct store_v
     return r < 0 ? r : store_end(store, store_run(store, sql, args, err), err);
 }
 
+/* secure_delete has zeroed the values in the newest pages; the older ones are in the log. */
+static int truncate_log(struct store *store, int patience_ms, struct error *err)
+{
+    WITH_LOCK(&store->lock);
+
+    sqlite3_busy_timeout(store->checkpoint_db, patience_ms);
+    int r = checkpoint(store, SQLITE_CHECKPOINT_TRUNCATE, err);
+    store->owes_purge = r < 0;
+    return r;
+}
+
 int store_purge(struct store *store, struct error *err)
 {
     WITH_LOCK(&store->checkpoint_lock);
 
-    pthread_mutex_lock(&store->lock);
-    int r = checkpoint(store, SQLITE_CHECKPOINT_TRUNCATE, err);
-    pthread_mutex_unlock(&store->lock);
-    return r;
+    return truncate_log(store, BUSY_TIMEOUT_MS, err);
 }
 
 int store_maintain(struct store *store, struct error *err)
@@ -314,6 +322,9 @@ int store_maintain(struct store *store, struct error *err)
     char now[TIMESTAMP_SIZE];
     WITH_LOCK(&store->checkpoint_lock);
 
+    /* It does not wait for the reader that is in the way, because every request would wait too. */
+    if (store->owes_purge)
+        return truncate_log(store, 0, err);
     if (store->log_pages < CHECKPOINT_PAGES)
         return 0;
     store->log_pages = 0;

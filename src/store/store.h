@@ -64,7 +64,8 @@ int store_end(struct store *store, int result, struct error *err);
 int store_run_durably(struct store *store, const char *sql, const struct store_value *args,
                       struct error *err);
 
-/* Leaves no trace of deleted or replaced values in the database's files. */
+/* Leaves no trace of deleted or replaced values in the database's files. If it fails,
+ * store_maintain() tries again. */
 int store_purge(struct store *store, struct error *err);
 /* Housekeeping that waits for the disk. A server calls it every few seconds, off its fast path. */
 int store_maintain(struct store *store, struct error *err);

@@ -51,7 +51,7 @@ int workspaces_start(const struct instance *instance, struct store *store, struc
     _auto_free_ struct workspace *unfinished = NULL;
 
     int count = catalogue_list_unfinished(store, &unfinished, err);
-    if (count < 0 || (count > 0 && store_purge(store, err) < 0))
+    if (count < 0)
         return err->code;
 
     *ret_all = xcalloc(1, sizeof **ret_all);

@@ -10,6 +10,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/thread.h"
+#include "store/migrations.h"
 #include "store/setting.h"
 
 #include <cmocka.h>
@@ -91,6 +92,25 @@ static void purging_erases_what_was_replaced(void **state)
     setting_write(f->store, "a", "", &err);
     assert_true(is_on_disk(f, "the canary"));
     assert_int_equal(store_purge(f->store, &err), 0);
+    assert_false(is_on_disk(f, "the canary"));
+}
+
+static void a_purge_that_a_reader_prevented_is_made_up_for(void **state)
+{
+    const struct fixture *f = *state;
+    _auto_store_ struct store *reader = NULL;
+    char value[64];
+    struct error err;
+
+    assert_int_equal(store_open(f->folder, &reader, &err), 0);
+    setting_write(f->store, "a", "the canary, longer than what follows", &err);
+    assert_int_equal(store_run_script(reader, "BEGIN", &err), 0);
+    assert_int_equal(setting_read(reader, "a", value, sizeof value, &err), 1);
+    setting_write(f->store, "a", "", &err);
+    assert_int_equal(store_purge(f->store, &err), -EBUSY);
+
+    assert_int_equal(store_run_script(reader, "COMMIT", &err), 0);
+    assert_int_equal(store_maintain(f->store, &err), 0);
     assert_false(is_on_disk(f, "the canary"));
 }
 
