@@ -24,7 +24,7 @@
 
 #define STOP_GRACE_MS 1000
 #define UNSENT_MAX (256 * KIB)
-/* Bodies are read before their key is checked, so only this many may be large at one time. */
+/* A body and its parsed form stay in memory until the reply, so only this many may be large. */
 #define LARGE_BODIES_MAX 64
 #define SMALL_BODY_MAX (64 * KIB)
 
@@ -45,36 +45,48 @@ struct gateway {
     struct proxy proxy;
     bool has_tls;
     struct tls_identity identity;
-    atomic_size_t bodies_arriving;
+    atomic_size_t large_bodies;
     sigset_t signals;
     int stop_fd;
 };
 
-static int read_api_body(struct gateway *gateway, struct http_exchange *exchange,
-                         struct buffer *body)
+/* Comes before the body, so that a stranger holds neither memory nor a connection. */
+static bool admit_body(struct gateway *gateway, struct http_exchange *exchange)
 {
-    bool crowded = gateway->bodies_arriving++ >= LARGE_BODIES_MAX;
+    struct team team;
+    struct error err;
+
+    int r = team_authenticate(api_services(gateway->api)->store, http_header(exchange, "X-API-Key"),
+                              &team, &err);
+    if (r >= 0)
+        return true;
+
+    exchange->closes = true;
+    http_respond_error(exchange, api_status_of(r), "%s", err.message);
+    return false;
+}
+
+static int read_api_body(struct http_exchange *exchange, bool crowded, struct buffer *body)
+{
     struct error err;
 
     *body = BUFFER(crowded ? SMALL_BODY_MAX : API_BODY_MAX);
     int r = http_read_body(exchange, body, &err);
-    gateway->bodies_arriving--;
-
     if (r == -EFBIG && crowded) {
         http_add_header(exchange, "Retry-After", "1");
-        http_respond_error(exchange, 503, "too many requests are arriving to take a large one");
+        http_respond_error(exchange, 503, "too many large requests are under way");
     } else if (r < 0) {
         http_respond_error(exchange, http_status_of_read_error(r), "%s", err.message);
     }
     return r;
 }
 
-static void serve_control_plane(struct gateway *gateway, struct http_exchange *exchange)
+static void call_api(struct gateway *gateway, struct http_exchange *exchange, bool crowded)
 {
     _auto_wipe_buffer_ struct buffer body = {0};
     _auto_api_reply_ struct api_reply reply = {0};
 
-    if (read_api_body(gateway, exchange, &body) < 0)
+    if (read_api_body(exchange, crowded, &body) < 0)
         return;
 
     struct api_request request = {
@@ -88,6 +100,21 @@ static void serve_control_plane(struct gateway *gateway, struct http_exchange *e
     api_serve(gateway->api, &request, &reply);
     buffer_append(&exchange->fields, buffer_slice(&reply.headers));
     http_respond(exchange, reply.status, NULL, buffer_slice(&reply.body));
+}
+
+static void serve_control_plane(struct gateway *gateway, struct http_exchange *exchange)
+{
+    int64_t length = exchange->request.head.body_length;
+
+    if (length != 0 && !admit_body(gateway, exchange))
+        return;
+
+    if (length == HTTP_CHUNKED || length > (int64_t)SMALL_BODY_MAX) {
+        call_api(gateway, exchange, gateway->large_bodies++ >= LARGE_BODIES_MAX);
+        gateway->large_bodies--;
+    } else {
+        call_api(gateway, exchange, false);
+    }
 }
 
 static void dispatch(struct http_exchange *exchange, void *context)

@@ -71,6 +71,9 @@ static void respond_to_failure(const struct visit *visit, struct error *err)
     enum end_cause cause = end_cause_of(visit);
     if (cause != END_NONE || err->code == -ESRCH || err->code == -ECANCELED) {
         respond_not_found(visit, cause);
+    } else if (err->code == -EAGAIN) {
+        http_add_header(visit->exchange, "Retry-After", "1");
+        respond_about_port(visit, 503, err->message);
     } else if (err->code == -ECONNREFUSED) {
         respond_about_port(visit, 502, "The sandbox is running but port is not open");
     } else {
@@ -200,7 +203,8 @@ static void forward(struct visit *visit)
     struct error err;
 
     _auto_upstream_ struct upstream *upstream =
-        proxy_pool_take(visit->proxy->pool, visit->sandbox->id, visit->route->port, lane_of(visit));
+        proxy_pool_take(visit->proxy->pool, visit->sandbox->team_id, visit->sandbox->id,
+                        visit->route->port, lane_of(visit));
     if (!upstream) {
         http_add_header(exchange, "Retry-After", "1");
         respond_about_port(visit, 429, "Too many requests are open");

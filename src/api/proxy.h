@@ -20,6 +20,6 @@ bool proxy_answer_preflight(struct http_exchange *exchange, const struct proxy_r
 void proxy_serve(const struct proxy *proxy, struct http_exchange *exchange,
                  const struct proxy_route *route);
 
-/* -ECONNREFUSED if nothing listens on the port. */
+/* -ECONNREFUSED if nothing listens on the port; -EAGAIN if the supervisor gives no socket. */
 int proxy_connect(const struct proxy *proxy, const struct sandbox *sandbox, uint16_t port,
                   struct stream *ret_stream, struct error *err);

@@ -28,7 +28,9 @@ static int connect_inside(const struct proxy *proxy, const struct sandbox *sandb
     int fd;
     int r = supervisor_socket(proxy->instance, sandbox->id, address->any.sa_family, &fd, err);
     if (r < 0)
-        return r;
+        return r == -ESRCH
+                   ? r
+                   : fail(err, -EAGAIN, "The sandbox cannot be reached for now: %s", err->message);
 
     r = stream_connect_tcp(fd, &address->any, sizeof *address, deadline, ret_stream);
     return r < 0 ? fail_code(err, r, "connect") : 0;

@@ -24,6 +24,7 @@ struct upstream {
 
     LIST_ENTRY(upstream) link;
     struct proxy_pool *pool;
+    struct team_load *team;
     char id[SANDBOX_ID_SIZE];
     uint16_t port;
     enum proxy_lane lane;
@@ -32,13 +33,13 @@ struct upstream {
 
 #define _auto_upstream_ _cleanup_(proxy_pool_give_back)
 
-/* One lane of one sandbox may have a quarter of the connections, and all visitors three quarters.
- */
+/* In eighths of the connections: one lane of one sandbox may have 2, a team 6 and all teams 7, so
+ * the control plane keeps one. Visitors get one less than their team, and than all teams. */
 struct proxy_pool *proxy_pool_new(size_t max_connections);
 
-/* NULL past either limit. */
-struct upstream *proxy_pool_take(struct proxy_pool *pool, const char *id, uint16_t port,
-                                 enum proxy_lane lane);
+/* NULL past any limit. */
+struct upstream *proxy_pool_take(struct proxy_pool *pool, const char *team_id, const char *id,
+                                 uint16_t port, enum proxy_lane lane);
 void proxy_pool_give_back(struct upstream **upstream);
 
 /* Closes what has been idle for too long. */

@@ -154,7 +154,7 @@ int router_dispatch(const struct api_request *request, struct api_call *call, st
     call->workspace_key = request->workspace_key;
     call->query = json_object();
     if (parse_query(query, call->query, err) < 0 ||
-        json_parse_object(request->body, &call->body, err) < 0)
+        json_parse_request(request->body, &call->body, err) < 0)
         return err->code;
 
     int r = route->handle(call, err);

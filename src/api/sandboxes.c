@@ -169,6 +169,16 @@ static int check_same_size(const json_t *body, const char *key, int64_t actual, 
     return r;
 }
 
+static int check_keeps_memory(const json_t *body, struct error *err)
+{
+    bool keeps = true;
+
+    int r = json_read_bool(body, "memory", &keeps, err);
+    return keeps
+               ? r
+               : fail(err, -EINVAL, "'memory: false' is not supported: this server has no pausing");
+}
+
 static int connect_sandbox(struct api_call *call, struct error *err)
 {
     _auto_sandbox_ struct sandbox *sandbox = NULL;
@@ -176,7 +186,8 @@ static int connect_sandbox(struct api_call *call, struct error *err)
     int r = api_find_sandbox(call, &sandbox, err);
     if (r < 0)
         return r;
-    if (check_same_size(call->body, "cpuCount", sandbox->spec.size.cpu, err) < 0 ||
+    if (check_keeps_memory(call->body, err) < 0 ||
+        check_same_size(call->body, "cpuCount", sandbox->spec.size.cpu, err) < 0 ||
         check_same_size(call->body, "memoryMB", sandbox->spec.size.memory_mb, err) < 0 ||
         change_timeout(call, sandbox, "timeout", V2_TIMEOUT_S, TIMEOUT_EXTEND, err) < 0)
         return err->code;

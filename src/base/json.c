@@ -8,32 +8,42 @@
 #include "base/clock.h"
 #include "base/utf8.h"
 
-/* jansson recurses 2,048 levels deep, which a thread's small stack does not hold. */
-static bool nests_too_deeply(struct slice text)
+struct shape {
+    size_t depth, values; /* the values are those inside containers; an empty one counts as one */
+};
+
+static struct shape shape_of(struct slice text)
 {
+    struct shape shape = {0};
     bool in_string = false;
-    int depth = 0;
+    size_t depth = 0;
 
     for (size_t i = 0; i < text.len; i++) {
         char c = text.ptr[i];
 
-        if (c == '"')
+        if (c == '"') {
             in_string = !in_string;
-        else if (in_string)
+        } else if (in_string) {
             i += c == '\\';
-        else if ((c == '[' || c == '{') && ++depth > JSON_DEPTH_MAX)
-            return true;
-        else if ((c == ']' || c == '}') && depth > 0)
+        } else if (c == '[' || c == '{') {
+            shape.values++;
+            if (++depth > shape.depth)
+                shape.depth = depth;
+        } else if (c == ',') {
+            shape.values++;
+        } else if ((c == ']' || c == '}') && depth > 0) {
             depth--;
+        }
     }
-    return false;
+    return shape;
 }
 
 int json_parse(struct slice text, json_t **ret_value, struct error *err)
 {
     json_error_t problem;
 
-    if (nests_too_deeply(text))
+    /* jansson recurses 2,048 levels deep, which a thread's small stack does not hold. */
+    if (shape_of(text).depth > JSON_DEPTH_MAX)
         return fail(err, -EINVAL, "invalid JSON: nested more than %d levels deep", JSON_DEPTH_MAX);
 
     json_t *value =
@@ -60,6 +70,15 @@ int json_parse_object(struct slice text, json_t **ret_object, struct error *err)
         return fail(err, -EINVAL, "invalid JSON: expected an object");
     *ret_object = take_ptr(&value);
     return 0;
+}
+
+int json_parse_request(struct slice text, json_t **ret_object, struct error *err)
+{
+    struct shape shape = shape_of(text);
+
+    if (shape.depth <= JSON_DEPTH_MAX && shape.values > JSON_REQUEST_VALUES_MAX)
+        return fail(err, -EFBIG, "the JSON holds more than %d values", JSON_REQUEST_VALUES_MAX);
+    return json_parse_object(text, ret_object, err);
 }
 
 static int append_piece(const char *piece, size_t len, void *buffer)

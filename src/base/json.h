@@ -6,6 +6,7 @@
 #include "base/buffer.h"
 
 #define JSON_DEPTH_MAX 64
+#define JSON_REQUEST_VALUES_MAX 50000
 
 #define _auto_json_ _cleanup_(json_decrefp)
 
@@ -14,6 +15,8 @@
 int json_parse(struct slice text, json_t **ret_value, struct error *err);
 /* As json_parse(), for an object. Blank text is the empty object. */
 int json_parse_object(struct slice text, json_t **ret_object, struct error *err);
+/* The same for a client's text: -EFBIG if it has too many values. Two bytes can cost 200. */
+int json_parse_request(struct slice text, json_t **ret_object, struct error *err);
 
 /* Appends the compact form, which has no line breaks. False if it passes the ceiling. */
 bool json_append(struct buffer *buffer, const json_t *value);

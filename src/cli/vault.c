@@ -141,7 +141,9 @@ static int run_reset(const void *options, char **args, struct error *err)
 
     (void)args;
     if (!settings->confirmed)
-        return fail(err, -EINVAL, "this deletes every team's secrets; confirm with --yes");
+        return fail(err, -EINVAL,
+                    "this deletes every team's secrets and makes every workspace unreadable; "
+                    "confirm with --yes");
     if (instance_open(&settings->instance, false, &instance, err) < 0)
         return err->code;
 

@@ -65,7 +65,8 @@ static int plan_launch(struct sandboxes *all, struct launch *launch, struct erro
     int r = read_description(all->instance, request->spec.template_name, &launch->description, err);
     if (r >= 0 && request->secret_names)
         r = secrets_inject(all->vault, request->team->id, request->secret_names, request->env_vars,
-                           brokered, err);
+                           brokered, err)
+                ?: sandbox_check_injected(request, err);
     if (r >= 0)
         r = network_plan(all->network, request->team, request->body, launch->description, brokered,
                          &launch->plan, err);

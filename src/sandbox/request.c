@@ -81,20 +81,34 @@ static int refuse_unsupported(const json_t *body, struct error *err)
     return 0;
 }
 
+static size_t map_size(json_t *map)
+{
+    size_t size = 0;
+
+    for (void *it = json_object_iter(map); it; it = json_object_iter_next(map, it))
+        size += json_object_iter_key_len(it) + json_string_length(json_object_iter_value(it)) + 2;
+    return size;
+}
+
+int sandbox_check_injected(const struct sandbox_request *request, struct error *err)
+{
+    if (map_size(request->env_vars) > ENV_VARS_MAX)
+        return fail(err, -EINVAL,
+                    "'envVars' and '" SECRETS_KEY "' together are larger than %zu KiB",
+                    ENV_VARS_MAX / KIB);
+    return 0;
+}
+
 /* A copy of an optional object of strings, whose names and values take at most `max` bytes. */
 static int read_map(const json_t *body, const char *key, size_t max, json_t **ret_map,
                     struct error *err)
 {
     json_t *map = NULL;
-    size_t size = 0;
 
     int r = json_read_text_map(body, key, &map, err);
     if (r < 0)
         return r;
-
-    for (void *it = json_object_iter(map); it; it = json_object_iter_next(map, it))
-        size += json_object_iter_key_len(it) + json_string_length(json_object_iter_value(it)) + 2;
-    if (size > max)
+    if (map_size(map) > max)
         return fail(err, -EINVAL, "'%s' is larger than %zu KiB", key, max / KIB);
     *ret_map = map ? json_copy(map) : json_object();
     return 0;

@@ -23,6 +23,8 @@ struct sandbox_request {
 
 /* The caller has set `team`, `body`, the two keys and the default `timeout_s`. */
 int sandbox_request_parse(struct sandbox_request *request, struct error *err);
+/* Whether `env_vars` still fits, now that the secrets are in it. */
+int sandbox_check_injected(const struct sandbox_request *request, struct error *err);
 void sandbox_request_free(struct sandbox_request *request);
 
 /* As json_read_int(), for seconds within the team's limit. A default above it is lowered. */

@@ -206,3 +206,14 @@ def test_latest_metrics_of_several(server, sandbox):
 
     assert list(reply.json()["sandboxes"]) == [sandbox.sandbox_id]
     assert reply.json()["sandboxes"][sandbox.sandbox_id]["memUsed"] > 0
+
+
+def test_the_values_in_a_body_are_counted(create):
+    assert_refused(create(padding=[{}] * 50_000), 413, "50000 values")
+    assert create(padding=[0] * 49_000, text="," * 60_000).status_code == 201
+
+
+def test_connecting_without_memory_is_refused(server, create):
+    path = f"/sandboxes/{create().json()['sandboxID']}/connect"
+    assert_refused(server.request("POST", path, json={"memory": False}), 400, "no pausing")
+    assert server.request("POST", path, json={"memory": True}).status_code == 200

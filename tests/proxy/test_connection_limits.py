@@ -9,8 +9,13 @@ import pytest
 from visiting import ENVD, begin, dial, response_on, start_app, visit
 
 from harness import wait_until
+from harness.host import run_folder
 
 HEAD = b"POST /sandboxes HTTP/1.1\r\nHost: h\r\n"
+
+
+def with_key(server):
+    return HEAD + f"X-API-Key: {server.api_key}\r\n".encode()
 
 
 def resident_mib(pid):
@@ -32,7 +37,7 @@ def resident_mib(pid):
 )
 def test_a_bad_request_is_refused_before_its_end(server, sent, status, reason):
     with dial(server) as client:
-        client.sendall(sent)
+        client.sendall(sent.replace(HEAD, with_key(server)))
         reply = response_on(client)
         assert (reply.status, reply.will_close) == (status, True)
         assert reason in reply.read()
@@ -87,3 +92,38 @@ def test_a_crowd_locks_nobody_out(make_server, make_sandbox, cleanup):
         cleanup.enter_context(dial(small)).sendall(b"GET /")
     with begin(small, quiet, "/") as client:
         assert response_on(client).status == 200
+
+
+def test_a_stranger_is_refused_before_the_body(server):
+    with dial(server) as client:
+        client.sendall(HEAD + b"Content-Length: 1\r\n\r\n")
+        reply = response_on(client)
+        assert (reply.status, reply.will_close) == (401, True)
+
+
+def test_only_large_bodies_crowd_out_large_bodies(server, cleanup):
+    def hold(length):
+        for _ in range(64):
+            client = cleanup.enter_context(dial(server))
+            fields = f"Content-Length: {length}\r\nExpect: 100-continue\r\n\r\n"
+            client.sendall(with_key(server) + fields.encode())
+            assert client.recv(12) == b"HTTP/1.1 100"
+
+    def status_for(length):
+        return server.request("POST", "/sandboxes", content=b" " * length).status_code
+
+    hold(1)
+    assert status_for(100_000) == 400
+    hold(100_000)
+    assert (status_for(100_000), status_for(100)) == (503, 400)
+
+
+def test_a_supervisor_out_of_reach_is_not_a_closed_port(server, sandbox):
+    assert visit(server, sandbox).status_code == 502
+    path = run_folder(server) / "supervisor.sock"
+    hidden = path.rename(path.with_suffix(".hidden"))
+    try:
+        reply = visit(server, sandbox)
+    finally:
+        hidden.rename(path)
+    assert (reply.status_code, reply.headers["Retry-After"]) == (503, "1")

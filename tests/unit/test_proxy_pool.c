@@ -7,13 +7,16 @@
 #include "base/thread.h"
 #include "text_checks.h"
 
+#define CONNECTIONS 8
+
 /* A pool lasts as long as its process. */
 static struct proxy_pool *pool;
 
 /* Leaves an idle connection in the pool, and returns its other end. */
 static int park(const char *id, uint16_t port)
 {
-    _auto_upstream_ struct upstream *upstream = proxy_pool_take(pool, id, port, LANE_USER_PORT);
+    _auto_upstream_ struct upstream *upstream =
+        proxy_pool_take(pool, "team", id, port, LANE_USER_PORT);
     int pair[2];
 
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair), 0);
@@ -24,7 +27,8 @@ static int park(const char *id, uint16_t port)
 
 static bool finds_idle(const char *id, uint16_t port)
 {
-    _auto_upstream_ struct upstream *upstream = proxy_pool_take(pool, id, port, LANE_USER_PORT);
+    _auto_upstream_ struct upstream *upstream =
+        proxy_pool_take(pool, "team", id, port, LANE_USER_PORT);
 
     return upstream->stream.fd >= 0;
 }
@@ -57,7 +61,7 @@ static void one_that_spoke_unasked_or_waited_long_is_closed(void **state)
 static void *churn(void *id)
 {
     for (int i = 0; i < 500; i++) {
-        struct upstream *upstream = proxy_pool_take(pool, id, 80, LANE_USER_PORT);
+        struct upstream *upstream = proxy_pool_take(pool, "team", id, 80, LANE_USER_PORT);
         if (upstream)
             upstream->reusable = i % 2;
         proxy_pool_give_back(&upstream);
@@ -66,10 +70,26 @@ static void *churn(void *id)
     return NULL;
 }
 
-static void visitors_fill_neither_a_sandbox_nor_the_server(void **state)
+struct crowd {
+    struct upstream *held[CONNECTIONS];
+    size_t count;
+};
+
+/* Takes all it can from the sandboxes that the letters name, and returns how many that was. */
+static size_t fill(struct crowd *crowd, const char *team, const char *letters, enum proxy_lane lane)
 {
-    static const char *const ids[] = {"a", "b", "c"};
-    struct upstream *held[ARRAY_SIZE(ids)];
+    size_t before = crowd->count;
+
+    for (; *letters; letters++)
+        while (crowd->count < CONNECTIONS && (crowd->held[crowd->count] = proxy_pool_take(
+                                                  pool, team, (char[]){*letters, 0}, 80, lane)))
+            crowd->count++;
+    return crowd->count - before;
+}
+
+static void no_sandbox_or_team_fills_the_server(void **state)
+{
+    struct crowd crowd = {0};
     pthread_t threads[4];
 
     (void)state;
@@ -78,16 +98,17 @@ static void visitors_fill_neither_a_sandbox_nor_the_server(void **state)
     for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
         pthread_join(threads[i], NULL);
 
-    for (size_t i = 0; i < ARRAY_SIZE(ids); i++) {
-        assert_non_null(held[i] = proxy_pool_take(pool, ids[i], 80, LANE_USER_PORT));
-        assert_null(proxy_pool_take(pool, ids[i], 81, LANE_USER_PORT));
-    }
-    assert_null(proxy_pool_take(pool, "d", 49983, LANE_TOKENLESS));
-    _auto_upstream_ struct upstream *owner = proxy_pool_take(pool, "a", 49983, LANE_OWNER);
-    assert_non_null(owner);
+    assert_int_equal(fill(&crowd, "team", "a", LANE_USER_PORT), 2);
+    assert_int_equal(fill(&crowd, "team", "bcd", LANE_TOKENLESS), 3);
+    assert_int_equal(fill(&crowd, "team", "abcd", LANE_OWNER), 1);
+    assert_int_equal(fill(&crowd, "other", "efgh", LANE_OWNER), 1);
+    while (crowd.count > 0)
+        proxy_pool_give_back(&crowd.held[--crowd.count]);
 
-    for (size_t i = 0; i < ARRAY_SIZE(ids); i++)
-        proxy_pool_give_back(&held[i]);
+    assert_int_equal(fill(&crowd, "team", "abcd", LANE_USER_PORT), 5);
+    assert_int_equal(fill(&crowd, "other", "efgh", LANE_USER_PORT), 1);
+    while (crowd.count > 0)
+        proxy_pool_give_back(&crowd.held[--crowd.count]);
 }
 
 int main(void)
@@ -95,9 +116,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_idle_connection_serves_only_its_own_port),
         cmocka_unit_test(one_that_spoke_unasked_or_waited_long_is_closed),
-        cmocka_unit_test(visitors_fill_neither_a_sandbox_nor_the_server),
+        cmocka_unit_test(no_sandbox_or_team_fills_the_server),
     };
 
-    pool = proxy_pool_new(4);
+    pool = proxy_pool_new(CONNECTIONS);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,3 +1,7 @@
+import signal
+import subprocess
+import sys
+
 import pytest
 from vault_tools import injected, search, store_secret, stored_column
 
@@ -95,3 +99,28 @@ def test_old_values_are_purged(server, method, size):
     assert search(server.data / "store", pieces)
     assert server.request(method, f"/secrets/{name}", json={"value": "new"}).is_success
     assert not search(server.data / "store", pieces)
+
+
+def test_injected_secrets_count_as_variables(server):
+    store_secret(server, "bulky", "x" * 65536)
+    names = ",".join(f"V{n}=bulky" for n in range(9))
+    body = {"templateID": "base", "metadata": {"areia.secrets": names}}
+    reply = server.request("POST", "/v2/sandboxes", json=body)
+    assert reply.status_code == 400
+    assert "larger than 512 KiB" in reply.json()["message"]
+
+
+def test_a_start_purges_what_a_crash_left(make_server):
+    server = make_server()
+    store_secret(server, "doomed", "v")
+    (sealed,) = stored_column(server, "SELECT sealed FROM secrets")
+    server.terminate(signal.SIGKILL)
+    delete_and_die = (
+        "import os, sqlite3, sys; database = sqlite3.connect(sys.argv[1]);"
+        "database.executescript('PRAGMA secure_delete = ON; DELETE FROM secrets'); os._exit(0)"
+    )
+    store = server.data / "store"
+    subprocess.run([sys.executable, "-c", delete_and_die, store / "areia.db"], check=True)
+    assert search(store, [sealed])
+    server.start()
+    assert not search(store, [sealed])
