@@ -120,7 +120,10 @@ def test_a_wrong_or_exposed_key_stops_the_server(make_server):
     file.unlink()
     assert "not the vault's master key" in refusal_at_start(server)
 
-    assert "--yes" in server.admin("vault", "reset", check=False).stderr
+    assert (
+        "workspace unreadable; confirm with --yes"
+        in server.admin("vault", "reset", check=False).stderr
+    )
     server.admin("vault", "reset", "--yes")
     server.start()
     store_secret(server, "lost", "again")
