@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -10,6 +11,8 @@
 
 #include "base/fd.h"
 #include "daemon/sandbox.h"
+
+#define LINKS_MAX 40
 
 static void descend(struct buffer *path, struct slice steps)
 {
@@ -57,6 +60,33 @@ const char *path_name(const char *path)
     return slash && slash[1] ? slash + 1 : path;
 }
 
+char *path_follow(const char *path)
+{
+    char *followed = xstrdup(path), target[PATH_MAX];
+    struct stat st;
+
+    /* Unlike realpath(), this also leads to a file that is yet to be made. */
+    for (int i = 0; i < LINKS_MAX && stat(followed, &st) < 0 && errno == EACCES; i++) {
+        ssize_t len = readlink(followed, target, sizeof target);
+        if (len <= 0)
+            break;
+        _auto_free_ char *link = followed;
+        int kept = *target == '/' ? 0 : (int)(path_name(link) - link);
+        followed = xasprintf("%.*s%.*s", kept, link, (int)len, target);
+    }
+    return followed;
+}
+
+int path_stat(const char *path, struct stat *ret_st)
+{
+    int r = stat(path, ret_st);
+    if (r == 0 || errno != EACCES)
+        return r;
+
+    _auto_free_ char *followed = path_follow(path);
+    return stat(followed, ret_st);
+}
+
 static int make_directory(const char *path, const struct account *owner, struct error *err)
 {
     struct stat st;
@@ -65,7 +95,7 @@ static int make_directory(const char *path, const struct account *owner, struct 
         return lchown(path, owner->uid, owner->gid) < 0 ? fail_errno(err, "chown '%s'", path) : 0;
     if (errno != EEXIST)
         return fail_errno(err, "make directory '%s'", path);
-    if (stat(path, &st) < 0 || !S_ISDIR(st.st_mode))
+    if (path_stat(path, &st) < 0 || !S_ISDIR(st.st_mode))
         return fail(err, -ENOTDIR, "path is not a directory: %s", path);
     return 0;
 }
@@ -74,7 +104,7 @@ int path_make_directories(const char *path, const struct account *owner, struct 
 {
     struct stat st;
 
-    if (stat(path, &st) == 0 && S_ISDIR(st.st_mode))
+    if (path_stat(path, &st) == 0 && S_ISDIR(st.st_mode))
         return 0;
 
     _auto_free_ char *prefix = xstrdup(path);
@@ -99,7 +129,7 @@ int path_make_parents(const char *path, const struct account *owner, struct erro
     return path_make_directories(parent, owner, err);
 }
 
-int path_open_file(const char *path, int flags, struct error *err)
+static int open_plainly(const char *path, int flags)
 {
     /* A FIFO must not block us, and /proc/self/fd/N would be one of our own descriptors. */
     struct open_how how = {
@@ -107,14 +137,24 @@ int path_open_file(const char *path, int flags, struct error *err)
         .mode = flags & O_CREAT ? 0644 : 0,
         .resolve = RESOLVE_NO_MAGICLINKS,
     };
+
+    return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+}
+
+int path_open_file(const char *path, int flags, struct error *err)
+{
+    _auto_free_ char *followed = path_follow(path);
     struct stat st = {0};
 
-    _auto_close_ int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+    /* Under fs.protected_regular, O_CREAT fails on a user's file in /tmp, even for root. */
+    _auto_close_ int fd = open_plainly(followed, flags & ~O_CREAT);
+    if (fd < 0 && errno == ENOENT && flags & O_CREAT)
+        fd = open_plainly(followed, flags);
     if (fd < 0 && (errno == ENOENT || errno == ENOTDIR))
         return fail(err, -ENOENT, "path '%s' does not exist", path);
     if (fd < 0 && errno != EISDIR && errno != ENXIO)
         return fail_errno(err, "open '%s'", path);
-    if ((fd < 0 ? stat(path, &st) : fstat(fd, &st)) < 0)
+    if ((fd < 0 ? stat(followed, &st) : fstat(fd, &st)) < 0)
         return fail_errno(err, "stat '%s'", path);
 
     if (S_ISDIR(st.st_mode))

@@ -47,7 +47,8 @@ static void add_owners(struct describer *describer, const struct stat *st, json_
 static void add_details(const char *path, const struct stat *st, mode_t target_mode, json_t *entry)
 {
     int64_t seconds = MAX(UNIX_TIME_MIN, MIN(st->st_mtim.tv_sec, UNIX_TIME_MAX));
-    json_t *metadata = metadata_read(path);
+    _auto_free_ char *followed = S_ISLNK(st->st_mode) ? path_follow(path) : NULL;
+    json_t *metadata = metadata_read(followed ?: path);
 
     json_object_set_new(entry, "size", json_sprintf("%lld", (long long)st->st_size));
     json_object_set_new(entry, "mode", json_integer(target_mode & ACCESSPERMS));
@@ -79,7 +80,7 @@ int entry_describe(struct describer *describer, const char *path, json_t **ret_e
         return fail_stat(path, err);
     if (!S_ISLNK(st.st_mode))
         target = st;
-    else if (stat(path, &target) < 0)
+    else if (path_stat(path, &target) < 0)
         target.st_mode = 0;
 
     json_t *entry = json_object();
@@ -99,7 +100,7 @@ int entry_require_directory(const char *path, struct error *err)
 {
     struct stat st;
 
-    if (stat(path, &st) < 0)
+    if (path_stat(path, &st) < 0)
         return fail_stat(path, err);
     return S_ISDIR(st.st_mode) ? 0 : fail(err, -ENOTDIR, "path is not a directory: %s", path);
 }

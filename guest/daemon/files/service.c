@@ -70,7 +70,7 @@ static int rpc_make_dir(struct call *call, struct error *err)
     int r = read_place(call, "path", &place, err);
     if (r < 0)
         return r;
-    if (stat(place.path, &st) == 0)
+    if (path_stat(place.path, &st) == 0)
         return S_ISDIR(st.st_mode)
                    ? fail(err, -EEXIST, "directory already exists: %s", place.path)
                    : fail(err, -EINVAL, "path already exists but it is not a directory: %s",

@@ -10,6 +10,7 @@
 
 #include "base/fd.h"
 #include "base/file.h"
+#include "daemon/path.h"
 
 /* For the names of all the directories that one walk is inside, with a pointer to each. */
 #define NAMES_MAX (32 * MIB)
@@ -39,7 +40,8 @@ static bool is_directory(DIR *parent, const struct dirent *entry)
 /* Each name ends with a NUL, and follows a 'd' for a directory or else a '-'. Returns the count. */
 static int read_names(const char *path, struct buffer *names, struct error *err)
 {
-    _auto_closedir_ DIR *directory = opendir(*path ? path : "/");
+    _auto_free_ char *followed = path_follow(*path ? path : "/");
+    _auto_closedir_ DIR *directory = opendir(followed);
     int count = 0;
 
     if (!directory)

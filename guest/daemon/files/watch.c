@@ -13,6 +13,7 @@
 #include "base/fd.h"
 #include "base/json.h"
 #include "daemon/files/tree.h"
+#include "daemon/path.h"
 
 /* For all watches together. Each directory pins about 2 KiB of the guest's memory in the kernel. */
 #define DIRECTORIES_MAX 20000
@@ -71,7 +72,9 @@ static void free_directory(void *directory)
 /* Returns the watch descriptor, or 0 if the directory has gone already. */
 static int add_directory(struct watch *watch, const char *path, uint32_t flags, struct error *err)
 {
-    int wd = inotify_add_watch(watch->fd, path, WATCHED | IN_ONLYDIR | IN_EXCL_UNLINK | flags);
+    _auto_free_ char *target = flags & IN_DONT_FOLLOW ? NULL : path_follow(path);
+    int wd =
+        inotify_add_watch(watch->fd, target ?: path, WATCHED | IN_ONLYDIR | IN_EXCL_UNLINK | flags);
     if (wd < 0 && (errno == ENOENT || errno == ENOTDIR))
         return 0;
     if (wd < 0 && errno != ENOSPC)
@@ -199,9 +202,10 @@ int watch_read(struct watch *watch, watch_receiver *receive, void *context, stru
 
 static bool is_network_mount(const char *path)
 {
+    _auto_free_ char *followed = path_follow(path);
     struct statfs fs;
 
-    return statfs(path, &fs) == 0 &&
+    return statfs(followed, &fs) == 0 &&
            (fs.f_type == NFS_SUPER_MAGIC || fs.f_type == CIFS_SUPER_MAGIC ||
             fs.f_type == SMB2_SUPER_MAGIC || fs.f_type == FUSE_SUPER_MAGIC);
 }

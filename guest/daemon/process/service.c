@@ -83,7 +83,9 @@ static int read_cwd(const json_t *config, const struct account *account, char cw
     if (json_read_text(config, "cwd", &asked, err) < 0 ||
         path_resolve(asked, account, cwd, err) < 0)
         return err->code;
-    if (stat(cwd, &st) == 0 && S_ISDIR(st.st_mode))
+    _auto_free_ char *followed = path_follow(cwd);
+    if (stat(followed, &st) == 0 && S_ISDIR(st.st_mode) &&
+        slice_copy(slice_of(followed), cwd, PATH_MAX))
         return 0;
     if (*asked)
         return fail(err, -EINVAL, "cwd '%s' does not exist or is not a directory", cwd);
