@@ -77,7 +77,7 @@ int call_lock(const struct call *call, pthread_mutex_t *mutex, struct error *err
     return 0;
 }
 
-static void drop_request(struct call *call)
+void call_drop_request(struct call *call)
 {
     json_decref(take_ptr(&call->request));
     frame_reset(&call->decoder);
@@ -147,7 +147,7 @@ static int receive_frame(struct call *call, int64_t deadline, struct error *err)
 
 int call_receive(struct call *call, struct error *err)
 {
-    drop_request(call);
+    call_drop_request(call);
     return receive_frame(call, deadline_in(STREAM_STALL_MS), err);
 }
 
@@ -168,7 +168,7 @@ static int send_frame(struct call *call, enum frame_flags flags, struct slice me
 int call_send(struct call *call, struct slice message, struct error *err)
 {
     /* A server's stream may last for hours, and is done with its request by now. */
-    drop_request(call);
+    call_drop_request(call);
     return send_frame(call, FRAME_MESSAGE, message) < 0 ? client_left(err) : 0;
 }
 
@@ -301,7 +301,7 @@ bool rpc_serve(const struct rpc *table, struct http_exchange *exchange)
         .decoder.message = BUFFER(MESSAGE_MAX),
     };
     int r = run(rpc, &call, &err);
-    drop_request(&call);
+    call_drop_request(&call);
     conclude(&call, r, &err);
     buffer_free(&call.reply);
     return true;

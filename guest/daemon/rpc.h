@@ -38,6 +38,9 @@ int call_account(const struct call *call, struct account *ret_account, struct er
 /* Puts the next message of a client's stream in `request`. Returns 1, or 0 at the end. */
 int call_receive(struct call *call, struct error *err);
 
+/* Frees `request`. Do so before a long wait: other large messages queue behind a large one. */
+void call_drop_request(struct call *call);
+
 /* Sends one message of a stream. This and the next two give -ECONNRESET if the client has left. */
 int call_send(struct call *call, struct slice message, struct error *err);
 /* Returns 1 when `fd` is ready or 0 when a keepalive is due; -ETIMEDOUT at the deadline. */

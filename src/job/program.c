@@ -55,12 +55,10 @@ static int run_python(struct job_cycle *job, const json_t *argv, struct error *e
 {
     /* A JSON array of strings is a Python list too. */
     _auto_free_ char *list = json_to_text(argv);
-    _auto_free_ char *prelude =
-        xasprintf("__import__('sys').argv = %s\n"
-                  "__file__ = __import__('os').path.abspath(%s[0])\n"
-                  "exit = quit = __import__('sys').exit\n"
-                  "__import__('warnings').filterwarnings('ignore', 'To exit: use')\n",
-                  list, list);
+    _auto_free_ char *prelude = xasprintf("__import__('sys').argv = %s\n"
+                                          "__file__ = __import__('os').path.abspath(%s[0])\n"
+                                          "exit = quit = __import__('sys').exit\n",
+                                          list, list);
     struct slice script = SLICE("exec(compile(open(__file__, 'rb').read(), __file__, 'exec'))");
 
     return job_cell_run(job, slice_of(prelude), err)

@@ -4,10 +4,12 @@ import base64
 import gzip
 import json
 import struct
-from contextlib import closing, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 
 import httpx
 import pytest
+from e2b import SandboxException
 
 from harness import wait_until
 
@@ -90,6 +92,36 @@ def test_sigterm_reaches_every_process_once(guest):
         assert printed([next(events)]) == [b"ready\n"]
         guest.call("SendSignal", process={"tag": "job"}, signal="SIGNAL_SIGTERM").raise_for_status()
         assert sorted(b"".join(printed(events)).split()) == [b"child", b"parent"]
+
+
+def test_command_outlasts_its_leader_after_sigterm(guest):
+    child = "trap 'sleep 0.3; echo bye' TERM; echo ready; while :; do sleep 600 & wait; done"
+    with guest.start(f'bash -c "{child}" & wait') as events:
+        next(events)
+        assert printed([next(events)]) == [b"ready\n"]
+        guest.call("SendSignal", process={"tag": "job"}, signal="SIGNAL_SIGTERM").raise_for_status()
+        assert printed([next(events)]) == [b"bye\n"]
+        guest.call("SendSignal", process={"tag": "job"}, signal="SIGNAL_SIGKILL").raise_for_status()
+        assert guest.is_idle()
+
+
+def test_timeout_is_reported_after_the_shell_has_exited(guest):
+    with guest.start("sleep 600 &", **{"Connect-Timeout-Ms": "500"}) as events:
+        list(events)
+    with guest.connect() as events:
+        assert list(events)[-2]["event"]["end"]["error"] == "signal: killed (timeout)"
+
+
+def test_unread_input_holds_up_no_other_large_message(guest, sandbox):
+    deaf = sandbox.commands.run("head -c1 >got; sleep 600", background=True, stdin=True)
+    reader = sandbox.commands.run("wc -c", background=True, stdin=True)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(sandbox.commands.send_stdin, deaf.pid, "x" * 2 * MIB)
+        wait_until(lambda: sandbox.files.exists("got") and sandbox.files.read("got"))
+        sandbox.commands.send_stdin(reader.pid, "x" * 2 * MIB, request_timeout=20)
+        deaf.kill()
+    sandbox.commands.close_stdin(reader.pid)
+    assert int(reader.wait().stdout) == 2 * MIB
 
 
 def test_silent_streams_get_keepalives(guest):
@@ -275,6 +307,33 @@ def test_abandoned_upload_leaves_no_file(guest, sandbox):
     with pytest.raises((InterruptedError, httpx.TransportError)):
         guest.post("/files?path=f", content=body(), headers=RAW)
     wait_until(lambda: not sandbox.files.exists("f"))
+
+
+@pytest.mark.parametrize("path", ["/tmp/f", "/dev/shm/f"])
+@pytest.mark.parametrize(("ending", "status"), [(b"\r\n--b--\r\n", 200), (b"", 400)])
+def test_overtaken_upload_leaves_the_later_one_alone(guest, sandbox, path, ending, status):
+    def body():
+        yield b'--b\r\nContent-Disposition: form-data; name="file"\r\n\r\n' + bytes(MIB)
+        wait_until(lambda: sandbox.files.exists(path))
+        sandbox.files.write(path, "later")
+        yield bytes(MIB) + ending
+
+    headers = {"Content-Type": "multipart/form-data; boundary=b"}
+    assert guest.post(f"/files?path={path}", content=body(), headers=headers).status_code == status
+    assert sandbox.files.read(path) == "later"
+
+
+def test_directories_that_leave_a_watch_stop_counting(sandbox):
+    sandbox.commands.run("mkdir -p tree/big/{1..10500}")
+    watcher = sandbox.files.watch_dir("tree", recursive=True)
+    sandbox.commands.run("mv tree/big out")
+
+    def can_watch_them_again():
+        watcher.get_new_events()
+        with suppress(SandboxException):
+            return sandbox.files.watch_dir("out", recursive=True)
+
+    wait_until(can_watch_them_again)
 
 
 def test_watcher_that_overflows_says_so(sandbox):

@@ -122,11 +122,38 @@ static void outputs_without_readers_keep_their_newest_within_the_budget(void **s
     output_release(&small);
 }
 
+static void stalled_readers_cost_a_small_output_nothing(void **state)
+{
+    struct output *stalled[8], *small = output_new(-1);
+    struct reader *readers[ARRAY_SIZE(stalled)];
+    uint64_t lost;
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(stalled); i++) {
+        readers[i] = attach(stalled[i] = output_new(-1), &lost);
+        while (output_has_room(stalled[i])) {
+            _auto_buffer_ struct buffer bytes = BUFFER(OUTPUT_PIECE_MAX);
+            buffer_printf(&bytes, "%*s", (int)OUTPUT_PIECE_MAX - 1, "");
+            output_append(stalled[i], CHANNEL_STDOUT, &bytes);
+        }
+    }
+    print(&(struct producer){small, -1}, 10);
+
+    _auto_reader_ struct reader *reader = attach(small, &lost);
+    assert_int_equal(lost, 0);
+    output_release(&small);
+    for (size_t i = 0; i < ARRAY_SIZE(stalled); i++) {
+        reader_detach(&readers[i]);
+        output_release(&stalled[i]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(fastest_reader_gets_all_and_a_stalled_one_is_cut_off),
         cmocka_unit_test(outputs_without_readers_keep_their_newest_within_the_budget),
+        cmocka_unit_test(stalled_readers_cost_a_small_output_nothing),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -11,7 +11,8 @@
 
 struct sink;
 
-/* Makes the parents, and makes or empties the file. Both go to `owner`. */
+/* Makes the parents, and makes or empties the file. Both go to `owner`. An earlier sink of
+ * the same file is overtaken: it goes on to succeed or fail without touching the file again. */
 int sink_open(const char *path, const struct account *owner, struct sink **ret_sink,
               struct error *err);
 int sink_write(struct sink *sink, struct slice bytes, struct error *err);

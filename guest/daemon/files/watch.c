@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/magic.h>
+#include <poll.h>
 #include <search.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -17,7 +18,9 @@
 
 /* For all watches together. Each directory pins about 2 KiB of the guest's memory in the kernel. */
 #define DIRECTORIES_MAX 20000
-#define WATCHED (IN_CREATE | IN_MODIFY | IN_ATTRIB | IN_DELETE | IN_MOVE)
+#define WATCHED (IN_CREATE | IN_MODIFY | IN_ATTRIB | IN_DELETE | IN_MOVE | IN_MOVE_SELF)
+/* Each watch that is removed queues an event, and the queue must not overflow. */
+#define REMOVALS_AT_ONCE 1000
 
 struct directory {
     int wd;
@@ -30,6 +33,7 @@ struct watch {
     struct watch_options options;
     void *directories; /* a tsearch() tree, by wd */
     struct describer describer;
+    bool has_strays; /* directories that have left the tree */
 
     watch_receiver *receive;
     void *context;
@@ -142,6 +146,31 @@ static void disown_if_inside(const void *node, VISIT visit, void *moved)
         free(take_ptr(&directory->path));
 }
 
+struct sweep {
+    int fd, removed;
+};
+
+static void unwatch_if_stray(const void *node, VISIT visit, void *context)
+{
+    const struct directory *directory = *(struct directory *const *)node;
+    struct sweep *sweep = context;
+
+    if ((visit == postorder || visit == leaf) && !directory->path &&
+        sweep->removed < REMOVALS_AT_ONCE)
+        sweep->removed += inotify_rm_watch(sweep->fd, directory->wd) == 0;
+}
+
+/* Only with no event left to read is it sure that they have not come back. */
+static void unwatch_strays(struct watch *watch)
+{
+    struct sweep sweep = {watch->fd};
+
+    if (!watch->has_strays || fd_wait(watch->fd, POLLIN, 0) > 0)
+        return;
+    twalk_r(watch->directories, unwatch_if_stray, &sweep);
+    watch->has_strays = sweep.removed == REMOVALS_AT_ONCE;
+}
+
 static int follow_directory(struct watch *watch, char *path, uint32_t mask, struct error *err)
 {
     if (mask & IN_MOVED_FROM)
@@ -166,6 +195,9 @@ static int handle(struct watch *watch, const struct inotify_event *event, struct
         free_directory(directory);
         return 0;
     }
+    /* This event comes after the one that would have given it a new path. */
+    if (directory && !directory->path && event->mask & IN_MOVE_SELF)
+        watch->has_strays = true;
     if (!directory || !directory->path)
         return 0;
     /* A directory's own events also come from its parent, except for the root. */
@@ -197,6 +229,7 @@ int watch_read(struct watch *watch, watch_receiver *receive, void *context, stru
             return r;
         offset += sizeof *event + event->len;
     }
+    unwatch_strays(watch);
     return 1;
 }
 
@@ -227,7 +260,7 @@ int watch_new(const char *path, struct watch_options options, struct watch **ret
     if (watch->fd < 0)
         return fail_errno(err, "make a watcher");
 
-    r = watch->root_wd = add_directory(watch, path, IN_DELETE_SELF | IN_MOVE_SELF, err);
+    r = watch->root_wd = add_directory(watch, path, IN_DELETE_SELF, err);
     if (r >= 0 && options.recursive)
         r = tree_walk(path, INT_MAX, add_existing, watch, err);
     if (r < 0)

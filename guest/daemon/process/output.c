@@ -10,6 +10,10 @@
 
 /* From this size a piece is worth the room that its buffer has to spare. */
 #define BULK_SIZE (OUTPUT_PIECE_MAX / 2)
+/* What readers want cannot be dropped, so it must leave room for the rest. */
+#define READ_AHEAD_BUDGET (OUTPUT_BUDGET / 2)
+/* An output that takes no more than this loses nothing to the budget. */
+#define SPARED_MEMORY (8 * KIB)
 
 /* Positions count the bytes of all channels since the process started. */
 struct chunk {
@@ -90,7 +94,7 @@ static bool has_room(const struct output *output)
 {
     uint64_t ahead = output->end - pace(output);
 
-    return ahead == 0 || (ahead < OUTPUT_KEPT && total_memory < OUTPUT_BUDGET);
+    return ahead == 0 || (ahead < OUTPUT_KEPT && total_memory < READ_AHEAD_BUDGET);
 }
 
 static void drop_unwanted(struct output *output)
@@ -117,7 +121,7 @@ static void keep_to_budget(void)
     while (total_memory > OUTPUT_BUDGET) {
         struct output *output, *largest = NULL;
         LIST_FOREACH (output, &outputs, link)
-            if (oldest_is_before(output, pace(output)) &&
+            if (output->memory > SPARED_MEMORY && oldest_is_before(output, pace(output)) &&
                 (!largest || output->memory > largest->memory))
                 largest = output;
         if (!largest)

@@ -53,19 +53,22 @@ void process_release(struct process **process)
     process_count--;
 }
 
-static void stop(struct process *process, int signal, enum cause cause)
+static void stop(struct process *process, enum cause cause)
 {
     process->stopped_for = cause;
-    if (signal == SIGKILL)
-        job_kill(process->job);
-    else
-        job_signal(process->job, signal);
+    job_kill(process->job);
     eventfd_write(process->wake_fd, 1);
 }
 
 void process_signal(struct process *process, int signal)
 {
-    stop(process, signal, CAUSE_KILLED);
+    if (signal == SIGKILL) {
+        stop(process, CAUSE_KILLED);
+        table_retire(process);
+    } else {
+        process->was_asked_to_end = true;
+        job_signal(process->job, signal);
+    }
 }
 
 /* Moves what is there to the output. Returns whether there was anything. */
@@ -109,7 +112,7 @@ static void drain(struct source *source, struct output *output)
 }
 
 /* A command lasts until its pipes close, since a child in the background may still print. A
- * terminal ends with its shell, and a signal ends the wait too. */
+ * terminal ends with its shell, and a kill ends the wait too. */
 static bool is_over(const struct process *process, const struct source sources[static 2])
 {
     return process->has_terminal || process->stopped_for != CAUSE_NONE ||
@@ -142,7 +145,7 @@ static int collect_until_over(struct process *process, struct source sources[sta
 
         if (clock_now_ms() >= process->deadline) {
             process->deadline = NO_DEADLINE;
-            stop(process, SIGKILL, CAUSE_TIMEOUT);
+            stop(process, CAUSE_TIMEOUT);
         }
     }
     return status;
@@ -156,6 +159,8 @@ static enum cause find_cause(const struct process *process, int status)
 
     if (process->stopped_for != CAUSE_NONE)
         return process->stopped_for;
+    if (process->was_asked_to_end && status == W_EXITCODE(0, SIGTERM))
+        return CAUSE_KILLED;
     if (was_killed && workload_oom_kills() > process->oom_kills_before)
         return CAUSE_OUT_OF_MEMORY;
     return status != 0 && workload_disk_is_full() ? CAUSE_DISK_FULL : CAUSE_NONE;
@@ -172,6 +177,10 @@ static void *follow(void *argument)
     int status = collect_until_over(process, sources);
     for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
         drain(&sources[i], process->output);
+
+    /* The shell may have exited well, long before its children ran out of time. */
+    if (process->stopped_for == CAUSE_TIMEOUT)
+        status = W_EXITCODE(0, SIGKILL);
 
     /* Whoever sees the end must find the process gone from the list and present in the log. */
     struct ending ending = {status, find_cause(process, status)};

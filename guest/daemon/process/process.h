@@ -36,7 +36,8 @@ struct process {
     int wake_fd; /* of the thread that follows the process */
     int64_t deadline;
     int64_t oom_kills_before;
-    _Atomic enum cause stopped_for; /* why we signalled it */
+    _Atomic enum cause stopped_for; /* why we killed it */
+    atomic_bool was_asked_to_end;   /* by a signal that it may survive */
 };
 
 /* The reader is attached before the process can print anything. */
@@ -46,5 +47,5 @@ int process_start(const struct process_spec *spec, pid_t *ret_pid, struct reader
 struct process *process_retain(struct process *process);
 void process_release(struct process **process);
 
-/* Reaches the whole job. After SIGKILL, it returns when that is dead. */
+/* Reaches the whole job. After SIGKILL, it returns when that is dead and no longer listed. */
 void process_signal(struct process *process, int signal);

@@ -18,6 +18,11 @@
 #include "daemon/sandbox.h"
 
 #define TAG_MAX 256
+/* For all input that processes have yet to read. Small pieces are never refused. */
+#define WAITING_INPUT_MAX (32 * MIB)
+#define SMALL_INPUT (64 * KIB)
+
+static atomic_size_t waiting_input;
 
 static int read_selector(const json_t *message, struct selector *selector, struct error *err)
 {
@@ -226,7 +231,14 @@ static int pass_input(struct call *call, struct process *process, const json_t *
     _auto_buffer_ struct buffer bytes = BUFFER(text.len);
     if (!base64_decode(&bytes, text))
         return fail(err, -EINVAL, "'%s' must be base64", kind);
-    return write_input(call, process, buffer_slice(&bytes), err);
+    call_drop_request(call);
+
+    if ((waiting_input += bytes.len) > WAITING_INPUT_MAX && bytes.len > SMALL_INPUT)
+        r = fail(err, -ENOBUFS, "over %zu bytes of input would wait unread", WAITING_INPUT_MAX);
+    else
+        r = write_input(call, process, buffer_slice(&bytes), err);
+    waiting_input -= bytes.len;
+    return r;
 }
 
 static int rpc_send_input(struct call *call, struct error *err)

@@ -50,8 +50,10 @@ void table_retire(struct process *process)
 {
     WITH_LOCK(&lock);
     struct row *row = TAILQ_FIRST(&running);
-    while (row->process != process)
+    while (row && row->process != process)
         row = TAILQ_NEXT(row, link);
+    if (!row)
+        return; /* a kill and the process's own thread both come here */
 
     row->process = NULL;
     TAILQ_REMOVE(&running, row, link);

@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import traceback
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -75,6 +76,8 @@ class Shell(InteractiveShell):
             separate_out2="",
         )
         shell.emit = emit
+        # IPython's advice after sys.exit() is meant for a terminal.
+        warnings.filterwarnings("ignore", "To exit: use")
         shell.run_line_magic("load_ext", "storemagic")
         return shell
 
