@@ -39,6 +39,19 @@ ctypes.CDLL(None).printf(b"unfinished");"""
     assert "".join(execution.logs.stderr) == "raw\n\\udc80\n"
 
 
+def test_unfinished_line_is_not_held_back(run):
+    assert stdout(run("import os; print('a', end=''); os.system('echo b');")) == "ab\n"
+    seen = []
+    with pytest.raises(TimeoutException):
+        run("import time; print('c', end=''); time.sleep(60)", on_stdout=seen.append, timeout=2)
+    assert [message.line for message in seen] == ["c"]
+
+
+def test_exit_gives_no_advice(run):
+    execution = run("import sys; sys.exit(3)")
+    assert (execution.error.name, execution.logs.stderr) == ("SystemExit", [])
+
+
 def test_ipython_syntax(run):
     assert run("lines = !printf 'a\\nb'\nlist(lines)").results[0].json == ["a", "b"]
     assert stdout(run("%cd -q /tmp\n!pwd")) == "/tmp\n"

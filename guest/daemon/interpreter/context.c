@@ -12,6 +12,7 @@
 #include "base/json.h"
 #include "base/thread.h"
 #include "daemon/interpreter/idle.h"
+#include "daemon/path.h"
 #include "daemon/sandbox.h"
 
 /* How long a cancelled cell may take to tell its client. */
@@ -101,7 +102,8 @@ int context_join_default(const struct language *language, struct turn *turn, str
 int context_join_new(const struct language *language, const char *cwd, struct turn *turn,
                      struct error *err)
 {
-    _auto_free_ char *path = resolve_cwd(cwd);
+    _auto_free_ char *asked = resolve_cwd(cwd);
+    _auto_free_ char *path = path_follow(asked);
     struct stat st;
 
     if (stat(path, &st) < 0 || !S_ISDIR(st.st_mode))

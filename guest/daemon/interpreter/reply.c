@@ -1,5 +1,7 @@
 #include "daemon/interpreter/reply.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/utf8.h"
@@ -107,6 +109,21 @@ static void add_whole_characters(struct reply *reply, enum channel channel)
     add_text(reply, channel, utf8_boundary(buffer_slice(&reply->text[channel])));
 }
 
+/* Python writes a line in several pieces, which clients expect as one. Returns whether the start
+ * of a line is still held for that. */
+static bool add_due_text(struct reply *reply, enum channel channel)
+{
+    const struct buffer *text = &reply->text[channel];
+
+    if (text->len == 0 || clock_now_ms() >= reply->line_due[channel]) {
+        add_whole_characters(reply, channel);
+        return false;
+    }
+    const char *newline = memrchr(text->data, '\n', text->len);
+    add_text(reply, channel, newline ? (size_t)(newline + 1 - text->data) : 0);
+    return text->len > 0;
+}
+
 static void add_held_text(struct reply *reply)
 {
     add_whole_characters(reply, CHANNEL_STDOUT);
@@ -117,7 +134,9 @@ void reply_text(struct reply *reply, enum channel channel, struct slice bytes)
 {
     if (reply->lost || bytes.len == 0)
         return;
-    add_whole_characters(reply, channel == CHANNEL_STDOUT ? CHANNEL_STDERR : CHANNEL_STDOUT);
+    add_due_text(reply, channel == CHANNEL_STDOUT ? CHANNEL_STDERR : CHANNEL_STDOUT);
+    if (reply->text[channel].len == 0 || memchr(bytes.ptr, '\n', bytes.len))
+        reply->line_due[channel] = deadline_in(HOLD_MS);
     buffer_append(&reply->text[channel], bytes);
     if (reply->text[channel].len >= KERNEL_READ_SIZE)
         add_whole_characters(reply, channel);
@@ -156,11 +175,12 @@ void reply_tick(struct reply *reply)
 {
     if (clock_now_ms() < reply->due)
         return;
-    add_held_text(reply);
-    if (reply->lines.len == 0 && reply->exchange->progress != RESPONSE_NONE)
+    bool holds_text = add_due_text(reply, CHANNEL_STDOUT);
+    holds_text |= add_due_text(reply, CHANNEL_STDERR);
+    if (!holds_text && reply->lines.len == 0 && reply->exchange->progress != RESPONSE_NONE)
         add_line(reply, SLICE("{\"type\":\"keepalive\"}"));
     send_lines(reply);
-    reply->due = deadline_in(KEEPALIVE_MS);
+    reply->due = deadline_in(holds_text ? HOLD_MS : KEEPALIVE_MS);
 }
 
 void reply_close(struct reply *reply)

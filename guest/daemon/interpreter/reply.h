@@ -11,6 +11,7 @@ struct reply {
     int64_t due;                            /* when reply_tick() has something to send */
     struct buffer lines;                    /* not yet sent */
     struct buffer text[CHANNEL_STDERR + 1]; /* not yet made into lines */
+    int64_t line_due[CHANNEL_STDERR + 1];   /* until when an unfinished line waits for its end */
 };
 
 struct reply reply_open(struct http_exchange *exchange);

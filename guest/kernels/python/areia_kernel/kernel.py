@@ -49,13 +49,13 @@ def _cell_variables(variables: Mapping[str, str]) -> Iterator[None]:
 
 class Kernel:
     def __init__(self) -> None:
+        streams.set_up()
         self.channel: Channel | None = None
         self.loop = CellLoop()
         self.shell = Shell.create(self._emit)
         self.shell.loop_runner = self.loop.run
         self._interruptible = False
 
-        streams.buffer_by_line()
         os.environ.setdefault("MPLBACKEND", INLINE_BACKEND)
         sys.argv = [""]
         sys.meta_path.insert(0, formats.SavedImageHook())
@@ -63,6 +63,7 @@ class Kernel:
 
     def serve(self, channel: Channel) -> NoReturn:
         self.channel = channel
+        streams.buffer_by_line_in_children()
         signal.signal(signal.SIGINT, self._on_interrupt)
         self.greet(channel)
         while request := self._await_request(channel):

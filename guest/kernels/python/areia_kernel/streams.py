@@ -2,6 +2,7 @@
 
 import ctypes
 import io
+import os
 import sys
 
 LINE_BUFFERED = 1  # _IOLBF
@@ -10,10 +11,29 @@ _libc = ctypes.CDLL(None)
 _fflush = _libc.fflush
 
 
-def buffer_by_line() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+def _unbuffered(name: str, fd: int) -> io.TextIOWrapper:
+    raw = io.FileIO(fd, "w", closefd=False)
+    raw.name = f"<{name}>"
+    stream = io.TextIOWrapper(raw, "utf-8", "backslashreplace", write_through=True)
+    vars(stream)["mode"] = "w"
+    return stream
+
+
+def buffer_by_line_in_children() -> None:
+    """Workers that print at the same time should not cut into each other's lines."""
+
+    def switch() -> None:
+        for stream in (sys.__stdout__, sys.__stderr__):
+            if stream and not stream.closed:
+                stream.reconfigure(line_buffering=True, write_through=False)
+
+    os.register_at_fork(after_in_child=switch)
+
+
+def set_up() -> None:
+    """Python writes at once, as with `python -u`, and the guest joins the pieces of a line."""
+    for name, fd in (("stdout", 1), ("stderr", 2)):
+        vars(sys)[name] = vars(sys)[f"__{name}__"] = _unbuffered(name, fd)
     _libc.setvbuf(ctypes.c_void_p.in_dll(_libc, "stdout"), None, LINE_BUFFERED, 0)
 
 
