@@ -86,6 +86,8 @@ static void on_guest_exit(struct supervisor *supervisor, struct watch *watch)
             pool_back_off(supervisor, sandbox);
         sandbox_end(supervisor, sandbox, starved ? END_OUT_OF_MEMORY : END_GUEST_EXITED);
     }
+    if (sandbox->record.handed_out)
+        pool_hurry(supervisor);
     roster_set_phase(supervisor, sandbox, PHASE_DEAD);
     sandboxes_start_workers(supervisor);
 }

@@ -56,6 +56,17 @@ void pool_back_off(struct supervisor *supervisor, const struct sandbox *failed)
         template->refill_at = deadline_in(BACK_OFF_MS);
 }
 
+void pool_hurry(struct supervisor *supervisor)
+{
+    for (size_t i = 0; i < supervisor->template_count; i++) {
+        struct template *template = &supervisor->templates[i];
+        if (template->refill_at > 0 && template->refill_at <= deadline_in(REFILL_DELAY_MS)) {
+            template->refill_at = 0;
+            loop_wake_by(supervisor, 0);
+        }
+    }
+}
+
 void pool_refill(struct supervisor *supervisor)
 {
     for (size_t i = 0; i < supervisor->template_count; i++) {

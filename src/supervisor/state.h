@@ -176,6 +176,8 @@ struct sandbox *pool_take(struct supervisor *supervisor, struct template *templa
                           const struct sandbox_spec *spec);
 /* After a failure, so that a broken template does not keep the host busy. */
 void pool_back_off(struct supervisor *supervisor, const struct sandbox *failed);
+/* A sandbox that was handed out has gone, so building no longer competes with it. */
+void pool_hurry(struct supervisor *supervisor);
 void pool_refill(struct supervisor *supervisor);
 
 /* capacity.c */

@@ -19,14 +19,14 @@ from IPython.core.profiledir import ProfileDir
 from traitlets import default, observe
 from traitlets.config import Config
 
-from areia_kernel import events, formats, streams, ticks
+from areia_kernel import events, formats, showing, streams
 
 Bundle = dict[str, Any]
 
 
 class Formatter(DisplayFormatter):
     def format(self, obj: object, include: Any = None, exclude: Any = None) -> Any:
-        with ticks.computed_once(obj) if formats.is_figure(obj) else contextlib.nullcontext():
+        with showing.quickly(obj) if formats.is_figure(obj) else contextlib.nullcontext():
             bundle, metadata = super().format(obj, include, exclude)
             if bundle and not include:
                 bundle = formats.extra_formats(obj) | bundle
