@@ -13,6 +13,7 @@
 #include "cli/command.h"
 #include "cli/job/parcel.h"
 #include "cli/job/watcher.h"
+#include "cli/workspace/volume.h"
 #include "http/head.h"
 #include "job/events.h"
 
@@ -160,9 +161,9 @@ static int describe_job(struct run *run, char **args, struct error *err)
 
 static int submit(const struct run *run, struct watcher *watcher, struct error *err)
 {
-    const char *key = getenv("AREIA_WORKSPACE_KEY");
+    const char *key = getenv(WORKSPACE_KEY_VARIABLE);
     if (key && !http_is_field_value(slice_of(key)))
-        return fail(err, -EINVAL, "AREIA_WORKSPACE_KEY holds a line break or the like");
+        return fail(err, -EINVAL, WORKSPACE_KEY_VARIABLE " holds a line break or the like");
 
     _auto_free_ char *key_header = key ? xasprintf(WORKSPACE_KEY_HEADER ": %s", key) : NULL;
     struct remote_call call = {"POST", JOB_PATH,

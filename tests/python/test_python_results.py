@@ -131,6 +131,8 @@ def test_other_kinds_of_chart(interpreter):
         "figure.colorbar(axes.imshow([[1, 2e7]]))",
         "axes.axis('equal'); axes.barh(['a', 'b'], [1, 9]); axes.minorticks_on()",
         "figure.add_subplot(121, projection='3d'); figure.add_subplot(122, polar=True)",
+        "[axes.text(0.5, 0.5, 'a\\n$b^2$', **style) for style in ({}, {'rotation': 30}, "
+        "{'size': 20}, {'ha': 'right'}, {'va': 'top'}, {'linespacing': 3}, {'parse_math': False})]",
     ],
 )
 def test_a_figure_is_drawn_exactly_as_matplotlib_draws_it(interpreter, drawing):
@@ -142,7 +144,7 @@ def draw():
     plt.close()
     return figure
 with open("expected.png", "wb") as file:
-    draw().savefig(file, bbox_inches="tight")
+    draw().savefig(file, bbox_inches="tight", pil_kwargs={{"compress_level": 3}})
 draw()"""
     shown = base64.b64decode(only_result(interpreter.run_code(code)).png)
     assert shown == interpreter.files.read("expected.png", format="bytes")
