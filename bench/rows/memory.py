@@ -1,5 +1,7 @@
 """What a Python sandbox costs the host, in MemAvailable."""
 
+import re
+import resource
 import statistics
 import time
 from collections.abc import Iterator
@@ -7,10 +9,16 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from bench import jupyter
-from bench.context import PYTHON_TEMPLATE, Bench, expect
+from bench.context import MIB, PYTHON_TEMPLATE, Bench, expect
 from bench.report import Comparison, TimesLess
 
 CELL = "import pandas as pd\nint(pd.DataFrame({'a': [1, 2, 3]})['a'].sum())"
+
+
+def _per_cpu_free_mib() -> float:
+    """Free pages on the per-CPU lists, which MemAvailable misses. They swing by 100s of MiB."""
+    counts = re.findall(r"^\s+count:\s+(\d+)", Path("/proc/zoneinfo").read_text(), re.MULTILINE)
+    return sum(map(int, counts)) * resource.getpagesize() / MIB
 
 
 def _available_mib() -> float:
@@ -20,7 +28,7 @@ def _available_mib() -> float:
     for _ in range(5):
         time.sleep(0.1)
         fields = Path("/proc/meminfo").read_text().split()
-        readings.append(int(fields[fields.index("MemAvailable:") + 1]) / 1024)
+        readings.append(int(fields[fields.index("MemAvailable:") + 1]) / 1024 + _per_cpu_free_mib())
     return statistics.median(readings)
 
 

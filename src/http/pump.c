@@ -9,7 +9,7 @@
 
 /* Far above one read, because a filter may lengthen what it is given. */
 #define QUEUE_MAX (16 * MIB)
-#define PIPE_SIZE (256 * KIB)
+#define PIPE_SIZE MIB
 /* Below these, copying is cheaper than making a pipe, and than the extra system calls. */
 #define SPLICE_AFTER_BYTES (64 * KIB)
 #define SPLICE_MIN_BYTES (32 * KIB)

@@ -18,6 +18,7 @@
 #include "base/subprocess.h"
 
 #define BLOCK_BYTES 4096
+#define SECTOR_BYTES 512
 #define ATTACH_TRIES 100
 #define LOOP_HINT "trusted.areia.loop" /* on the image: the device that last had it */
 
@@ -87,6 +88,9 @@ int image_attach(int image_fd, bool direct_io, struct loop *ret_loop, struct err
 
         if (open_loop(number, ret_loop) >= 0 && ioctl(ret_loop->fd, LOOP_CONFIGURE, &config) == 0) {
             fsetxattr(image_fd, LOOP_HINT, &number, sizeof number, 0);
+            /* Direct reads overlap with decryption only if much is asked for at once. The
+             * setting stays with the device, so it is made either way. */
+            ioctl(ret_loop->fd, BLKRASET, (direct_io ? 16 * MIB : 256 * KIB) / SECTOR_BYTES);
             return 0;
         }
         loop_close(ret_loop);
