@@ -44,9 +44,11 @@ int image_format(const char *path, const char *features, struct error *err)
                                       "ea_inode,large_file,huge_file,extra_isize,flex_bg,"
                                       "sparse_super,encrypt,%s",
                                       features);
-    /* With -G1, the first write prepares 8 groups of blocks and not all of them. */
     const char *lazily = "-Elazy_itable_init=1,lazy_journal_init=1,num_backup_sb=0,nodiscard";
-    const char *argv[] = {"mkfs.ext4", "-qF", "-b4096", "-I256", "-i8192", "-m0", "-G1",    all,   lazily,   path,    NULL};
+    /* With -G1, the first write prepares 8 groups of blocks and not all of them. */
+    const char *argv[] = {
+        "mkfs.ext4", "-qF", "-b4096", "-I256", "-i8192", "-m0", "-G1", all, lazily, path, NULL,
+    };
 
     return subprocess_run(argv, -1, err);
 }
