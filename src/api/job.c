@@ -36,9 +36,10 @@ static int read_body(struct job_cycle *job, json_t **ret_body, struct error *err
     static atomic_size_t arriving;
     _auto_wipe_buffer_ struct buffer text = BUFFER(JOB_REQUEST_MAX);
 
-    int r = arriving++ < ARRIVING_MAX ? read_text(job, &text, err)
-                                            ?: json_parse_request(buffer_slice(&text), ret_body, err)
-                                      : fail(err, -EBUSY, "too many jobs are arriving");
+    int r =
+        arriving++ < ARRIVING_MAX
+            ? read_text(job, &text, err) ?: json_parse_request(buffer_slice(&text), ret_body, err)
+            : fail(err, -EBUSY, "too many jobs are arriving");
     arriving--;
     return r;
 }

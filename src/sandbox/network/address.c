@@ -8,14 +8,8 @@
 #define V4_OFFSET 12
 #define V4_PREFIX 96
 
-#define V4(a, b, c, d, bits)                                  \
-    {                                                         \
-        {{[10] = 0xff, 0xff, a, b, c, d}}, V4_PREFIX + (bits) \
-    }
-#define V6(bits, ...)         \
-    {                         \
-        {{__VA_ARGS__}}, bits \
-    }
+#define V4(a, b, c, d, bits) {{{[10] = 0xff, 0xff, a, b, c, d}}, V4_PREFIX + (bits)}
+#define V6(bits, ...) {{{__VA_ARGS__}}, bits}
 
 /* The first match counts. Whatever is not listed is special. */
 static const struct {

@@ -34,7 +34,7 @@ def _remembering_layouts(text_class: type, lay_out: Callable[..., object]) -> Ca
     layouts: dict[object, object] = {}
 
     def remembered(text: Any, renderer: object) -> object:
-        if type(text) is not text_class or text.get_wrap():  # Wrapping depends on the position.
+        if text.get_wrap() or type(text) is not text_class:  # Wrapping depends on the position.
             return lay_out(text, renderer)
         key = _layout_key(text, renderer)
         if key not in layouts:
