@@ -80,7 +80,7 @@ static int plan_launch(struct sandboxes *all, struct launch *launch, struct erro
 int sandbox_connect_guest(struct sandboxes *all, const struct sandbox *sandbox, int64_t deadline,
                           int *ret_fd, struct error *err)
 {
-    _auto_free_ char *path = xasprintf("%s/guests/%s", all->instance->run, sandbox->id);
+    _auto_free_ char *path = instance_guest_socket(all->instance, sandbox->id);
     _auto_stream_ struct stream stream = STREAM_CLOSED;
 
     int r = stream_connect_unix(path, deadline, &stream);

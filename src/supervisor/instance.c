@@ -53,6 +53,11 @@ int instance_open(const struct instance_settings *settings, bool create, struct 
     return directory_make(instance->run, 0711, err);
 }
 
+char *instance_guest_socket(const struct instance *instance, const char *id)
+{
+    return xasprintf("%s/guests/%s", instance->run, id);
+}
+
 int instance_unshare_mounts(struct error *err)
 {
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)

@@ -42,6 +42,9 @@ extern const struct option_spec instance_options[];
 int instance_open(const struct instance_settings *settings, bool create, struct instance *instance,
                   struct error *err);
 
+/* The path of a guest's HTTP socket, to be freed. */
+char *instance_guest_socket(const struct instance *instance, const char *id);
+
 /* From here on, this process sees the host's mounts and the host does not see its own. */
 int instance_unshare_mounts(struct error *err);
 

@@ -159,7 +159,7 @@ static int admit(struct workspaces *all, struct keeper *keeper, const struct wor
 static int connect_to(struct workspaces *all, struct keeper *keeper, struct stream *ret_stream,
                       struct error *err)
 {
-    _auto_free_ char *path = xasprintf("%s/guests/%s", all->instance->run, keeper->sandbox_id);
+    _auto_free_ char *path = instance_guest_socket(all->instance, keeper->sandbox_id);
 
     int r = stream_connect_unix(path, deadline_in(CONNECT_MS), ret_stream);
     if (r < 0) {

@@ -57,7 +57,7 @@ char *site_disk_path(const struct site *site, const char *id)
 static int pack_luggage(const struct site *site, const char *id, struct luggage *luggage,
                         struct error *err)
 {
-    _auto_free_ char *socket_path = xasprintf("%s/guests/%s", site->instance->run, id);
+    _auto_free_ char *socket_path = instance_guest_socket(site->instance, id);
     _auto_free_ char *log_path = xasprintf("%s/logs/%s", site->instance->run, id);
 
     luggage->listener = unix_listen(socket_path, SOCK_STREAM, UID_GATEWAY);
@@ -234,7 +234,7 @@ static void kill_stray_guest(const struct site *site, const char *id)
 
 int sandbox_vacate(const struct site *site, const char *id, uid_t root_uid, struct error *err)
 {
-    _auto_free_ char *socket_path = xasprintf("%s/guests/%s", site->instance->run, id);
+    _auto_free_ char *socket_path = instance_guest_socket(site->instance, id);
     int r;
 
     unlink(socket_path);
