@@ -12,7 +12,7 @@ int admin_key_create(const void *settings, char **args, struct error *err)
 
     (void)args;
     api_key_generate(key);
-    api_key_id(key, id);
+    api_key_id(slice_of(key), id);
     if (admin_open(&admin->instance, &store, err) < 0 ||
         team_find(store, admin->team, &team, err) < 0 ||
         api_key_add(store, &team, key, admin->label ? admin->label : "", err) < 0)
@@ -74,7 +74,7 @@ int admin_key_revoke(const void *settings, char **args, struct error *err)
     bool is_key = slice_starts_with(slice_of(args[0]), API_KEY_PREFIX);
     char id[API_KEY_ID_SIZE];
 
-    api_key_id(args[0], id);
+    api_key_id(slice_of(args[0]), id);
     int r = admin_open(&admin->instance, &store, err);
     return r < 0 ? r : api_key_revoke(store, is_key ? id : args[0], err);
 }

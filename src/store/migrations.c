@@ -5,7 +5,9 @@
 /* A script's number is its place here, from 1. */
 static const char *const scripts[] = {
     migration_001_core,       migration_002_vault,    migration_003_network,
-    migration_004_workspaces, migration_005_receipts,
+    migration_004_workspaces, migration_005_receipts, migration_006_ledger,
+    migration_007_models,     migration_008_tasks,    migration_009_templates,
+    migration_010_isolation,  migration_011_pausing,
 };
 
 static int apply(struct store *store, size_t number, struct error *err)

@@ -8,6 +8,12 @@ extern const char migration_002_vault[];
 extern const char migration_003_network[];
 extern const char migration_004_workspaces[];
 extern const char migration_005_receipts[];
+extern const char migration_006_ledger[];
+extern const char migration_007_models[];
+extern const char migration_008_tasks[];
+extern const char migration_009_templates[];
+extern const char migration_010_isolation[];
+extern const char migration_011_pausing[];
 
 /* Applies what the database lacks, all or nothing. Refuses a database from a newer release. */
 int store_migrate(struct store *store, struct error *err);

@@ -169,12 +169,11 @@ void api_key_generate(char ret_key[static API_KEY_SIZE])
     random_text(digits, API_KEY_SIZE - strlen(API_KEY_PREFIX), RANDOM_HEX);
 }
 
-void api_key_id(const char *key, char ret_id[static API_KEY_ID_SIZE])
+void api_key_id(struct slice key, char ret_id[static API_KEY_ID_SIZE])
 {
     char hash[KEY_HASH_SIZE];
 
-    slice_copy((struct slice){hash_key(slice_of(key), hash), API_KEY_ID_SIZE - 1}, ret_id,
-               API_KEY_ID_SIZE);
+    slice_copy((struct slice){hash_key(key, hash), API_KEY_ID_SIZE - 1}, ret_id, API_KEY_ID_SIZE);
 }
 
 int api_key_add(struct store *store, const struct team *team, const char *key, const char *label,
@@ -186,7 +185,7 @@ int api_key_add(struct store *store, const struct team *team, const char *key, c
     if (r < 0)
         return r;
 
-    api_key_id(key, id);
+    api_key_id(slice_of(key), id);
     r = store_run_durably(store, "INSERT INTO api_keys VALUES ($1, $2, $3, $4, $5, NULL)",
                           STORE_ARGS(STORE_TEXT(hash_key(slice_of(key), hash)), STORE_TEXT(id),
                                      STORE_TEXT(team->id), STORE_TEXT(label),

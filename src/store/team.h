@@ -51,7 +51,7 @@ int team_authenticate(struct store *store, struct slice key, struct team *ret_te
                       struct error *err);
 
 void api_key_generate(char ret_key[static API_KEY_SIZE]);
-void api_key_id(const char *key, char ret_id[static API_KEY_ID_SIZE]);
+void api_key_id(struct slice key, char ret_id[static API_KEY_ID_SIZE]);
 /* -EEXIST if the key is known, whether it is revoked or not. */
 int api_key_add(struct store *store, const struct team *team, const char *key, const char *label,
                 struct error *err);

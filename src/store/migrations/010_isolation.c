@@ -1,0 +1,3 @@
+#include "store/migrations.h"
+
+const char migration_010_isolation[] = "";
