@@ -1,7 +1,6 @@
-/* The control plane's start, and its replies. */
+/* The control plane's start. */
 #include "api/api.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "api/router.h"
@@ -14,7 +13,6 @@
 #include "workspace/workspace.h"
 
 #define DAY_MS ((int64_t)24 * 60 * 60 * 1000)
-#define REPLY_MAX (64 * MIB)
 
 struct api {
     struct api_call blank; /* what every call starts as */
@@ -90,81 +88,10 @@ const struct api_call *api_services(const struct api *api)
     return &api->blank;
 }
 
-int api_status_of(int code)
-{
-    switch (-code) {
-    case EINVAL:
-        return 400;
-    case EACCES:
-        return 401;
-    case EPERM:
-        return 403;
-    case ENOENT:
-    case ESRCH:
-        return 404;
-    case EBADRQC:
-        return 405;
-    case EEXIST:
-    case ETXTBSY:
-        return 409;
-    case EFBIG:
-        return 413;
-    case EDQUOT:
-        return 429;
-    case ENOSYS:
-        return 501;
-    case ENOSPC:
-        return 507;
-    case EBUSY:
-    case EAGAIN:
-    case ETIMEDOUT:
-    case ECONNREFUSED:
-    case ECONNRESET:
-        return 503;
-    default:
-        return 500;
-    }
-}
-
-static void set_body(struct api_reply *reply, const json_t *body)
-{
-    buffer_append(&reply->headers, SLICE("Content-Type: application/json\r\n"));
-    json_append(&reply->body, body);
-}
-
-static void set_error(struct api_reply *reply, const struct error *err)
-{
-    reply->status = api_status_of(err->code);
-    if (reply->status == 429 || reply->status == 503)
-        buffer_append(&reply->headers, SLICE("Retry-After: 1\r\n"));
-    if (reply->status == 500)
-        log_error("%s", err->message);
-
-    _auto_json_ json_t *body = json_pack("{s:i, s:o}", "code", reply->status, "message",
-                                         json_from_bytes(slice_of(err->message)));
-    set_body(reply, body);
-}
-
-void api_serve(struct api *api, const struct api_request *request, struct api_reply *reply)
+void api_serve(struct api *api, struct http_exchange *exchange)
 {
     _auto_call_ struct api_call call = api->blank;
-    struct error err;
 
-    *reply = (struct api_reply){.headers = BUFFER(4 * KIB), .body = BUFFER(REPLY_MAX)};
-    reply->status = router_dispatch(request, &call, &err);
-    if (reply->status < 0) {
-        err.code = reply->status;
-        set_error(reply, &err);
-        return;
-    }
-    if (*call.next_token)
-        buffer_printf(&reply->headers, "X-Next-Token: %s\r\n", call.next_token);
-    if (call.reply)
-        set_body(reply, call.reply);
-}
-
-void api_reply_free(struct api_reply *reply)
-{
-    buffer_free(&reply->headers);
-    buffer_free(&reply->body);
+    call.exchange = exchange;
+    router_serve(&call);
 }

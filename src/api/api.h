@@ -1,6 +1,7 @@
 /* The control plane as a whole: every request that is not for a port of a sandbox. */
 #pragma once
 
+#include "http/exchange.h"
 #include "sandbox/sandbox.h"
 #include "vault/master.h"
 
@@ -23,28 +24,6 @@ int api_start(const struct instance *instance, const struct api_settings *settin
 
 /* For the routes that stream: a call with nothing of a request in it. */
 const struct api_call *api_services(const struct api *api);
-/* The status for a negative errno, as route.h lists them. */
-int api_status_of(int code);
 
-#define API_BODY_MAX (4 * MIB)
-
-struct api_request {
-    struct slice method;
-    struct slice target;  /* the path and the query, still encoded */
-    struct slice api_key; /* X-API-Key */
-    struct slice idempotency_key;
-    struct slice workspace_key;
-    struct slice body;
-};
-
-struct api_reply {
-    int status;
-    struct buffer headers; /* whole lines, each with its CRLF; Content-Type is among them */
-    struct buffer body;
-};
-
-#define _auto_api_reply_ _cleanup_(api_reply_free)
-
-/* Always fills the zeroed `reply`. GET /health is served here too. */
-void api_serve(struct api *api, const struct api_request *request, struct api_reply *reply);
-void api_reply_free(struct api_reply *reply);
+/* Answers a request for a route of route.h, or for GET /health. */
+void api_serve(struct api *api, struct http_exchange *exchange);

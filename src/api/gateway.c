@@ -6,7 +6,6 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
@@ -20,13 +19,9 @@
 #include "base/thread.h"
 #include "http/server.h"
 #include "http/url.h"
-#include "workspace/workspace.h"
 
 #define STOP_GRACE_MS 1000
 #define UNSENT_MAX (256 * KIB)
-/* A body and its parsed form stay in memory until the reply, so only this many may be large. */
-#define LARGE_BODIES_MAX 64
-#define SMALL_BODY_MAX (64 * KIB)
 
 const struct option_spec gateway_options[] = {
     {OPTION_TEXT, offsetof(struct gateway_settings, domain), "domain", .placeholder = "NAME[:PORT]",
@@ -45,77 +40,9 @@ struct gateway {
     struct proxy proxy;
     bool has_tls;
     struct tls_identity identity;
-    atomic_size_t large_bodies;
     sigset_t signals;
     int stop_fd;
 };
-
-/* Comes before the body, so that a stranger holds neither memory nor a connection. */
-static bool admit_body(struct gateway *gateway, struct http_exchange *exchange)
-{
-    struct team team;
-    struct error err;
-
-    int r = team_authenticate(api_services(gateway->api)->store, http_header(exchange, "X-API-Key"),
-                              &team, &err);
-    if (r >= 0)
-        return true;
-
-    exchange->closes = true;
-    http_respond_error(exchange, api_status_of(r), "%s", err.message);
-    return false;
-}
-
-static int read_api_body(struct http_exchange *exchange, bool crowded, struct buffer *body)
-{
-    struct error err;
-
-    *body = BUFFER(crowded ? SMALL_BODY_MAX : API_BODY_MAX);
-    int r = http_read_body(exchange, body, &err);
-    if (r == -EFBIG && crowded) {
-        http_add_header(exchange, "Retry-After", "1");
-        http_respond_error(exchange, 503, "too many large requests are under way");
-    } else if (r < 0) {
-        http_respond_error(exchange, http_status_of_read_error(r), "%s", err.message);
-    }
-    return r;
-}
-
-static void call_api(struct gateway *gateway, struct http_exchange *exchange, bool crowded)
-{
-    _auto_wipe_buffer_ struct buffer body = {0};
-    _auto_api_reply_ struct api_reply reply = {0};
-
-    if (read_api_body(exchange, crowded, &body) < 0)
-        return;
-
-    struct api_request request = {
-        .method = exchange->request.head.method,
-        .target = exchange->request.head.target,
-        .api_key = http_header(exchange, "X-API-Key"),
-        .idempotency_key = http_header(exchange, "Idempotency-Key"),
-        .workspace_key = http_header(exchange, WORKSPACE_KEY_HEADER),
-        .body = buffer_slice(&body),
-    };
-    api_serve(gateway->api, &request, &reply);
-    buffer_append(&exchange->fields, buffer_slice(&reply.headers));
-    http_respond(exchange, reply.status, NULL, buffer_slice(&reply.body));
-}
-
-static void serve_control_plane(struct gateway *gateway, struct http_exchange *exchange)
-{
-    int64_t length = exchange->request.head.body_length;
-
-    if (length != 0 && !admit_body(gateway, exchange))
-        return;
-
-    if (length == HTTP_CHUNKED || length > (int64_t)SMALL_BODY_MAX) {
-        call_api(gateway, exchange, gateway->large_bodies++ >= LARGE_BODIES_MAX);
-        gateway->large_bodies--;
-    } else {
-        call_api(gateway, exchange, false);
-    }
-}
 
 static void dispatch(struct http_exchange *exchange, void *context)
 {
@@ -134,7 +61,7 @@ static void dispatch(struct http_exchange *exchange, void *context)
     else if (slice_is(exchange->request.head.path, JOB_PATH))
         job_route_serve(api_services(gateway->api), exchange);
     else
-        serve_control_plane(gateway, exchange);
+        api_serve(gateway->api, exchange);
 }
 
 static int accept_tls(struct stream *stream, int64_t deadline, void *context)

@@ -2,10 +2,12 @@
  * give JSON. The router has checked the API key before a handler runs. */
 #pragma once
 
+#include "http/exchange.h"
 #include "sandbox/sandbox.h"
 
+#define API_BODY_MAX (4 * MIB)
 #define API_PAGE_MAX 100
-#define API_PATH_ARGUMENTS_MAX 2
+#define API_PATH_ARGUMENTS_MAX 3
 
 struct network;
 struct record;
@@ -23,10 +25,13 @@ struct api_call {
     const struct seed *volume_seed;
     const char *domain;
 
+    struct http_exchange *exchange;
     struct team team;
+    char key_id[API_KEY_ID_SIZE];
     char *arguments[API_PATH_ARGUMENTS_MAX]; /* what stood for each "{}", decoded */
     json_t *query;                           /* an object of strings: json_read_int() takes them */
     json_t *body;                            /* an object, empty if there was no body */
+    bool has_large_body;
     struct slice idempotency_key;
     struct slice workspace_key;
 
@@ -36,13 +41,17 @@ struct api_call {
 
 /* A table ends with an entry of zeroes. A handler's failure becomes {"code", "message"}:
  *   -EINVAL 400   -EACCES 401   -EPERM 403   -ENOENT, -ESRCH 404   -EEXIST 409   -EFBIG 413
- *   -ETXTBSY 409   -ENOSPC 507
+ *   -ETXTBSY 409   -ENOSPC 507   -EKEYEXPIRED 402   -EBADRQC 405
  *   -EDQUOT 429   -ENOSYS 501   -EBUSY, -EAGAIN, -ETIMEDOUT, -ECONN* 503   others 500 */
 struct api_route {
     const char *method;
     const char *path; /* such as "/sandboxes/{}/timeout" */
     int status;       /* of success */
     int (*handle)(struct api_call *call, struct error *err);
+    /* In place of `handle`, for a body or a reply that is not small JSON. The body is unread, and
+     * it responds on call->exchange. A failure after the response has begun aborts that. */
+    int (*serve)(struct api_call *call, struct error *err);
+    bool checks_caller; /* the handler does, as it takes something other than an API key */
 };
 
 extern const struct api_route sandbox_routes[];
@@ -52,6 +61,15 @@ extern const struct api_route telemetry_routes[];
 extern const struct api_route secret_routes[];
 extern const struct api_route network_routes[];
 extern const struct api_route receipt_routes[];
+
+/* Sets `team` and `key_id` from X-API-Key, or from "Authorization: Bearer KEY". */
+int api_authenticate(struct api_call *call, struct error *err);
+/* Sets `body`. At most once a call. */
+int api_read_body(struct api_call *call, struct error *err);
+/* Sends `reply` and `next_token`. */
+void api_respond(struct api_call *call, int status);
+void api_respond_failure(struct http_exchange *exchange, const struct error *err);
+int api_status_of(int code);
 
 /* The caller's running sandbox that the first path argument names, or -ESRCH. */
 int api_find_sandbox(struct api_call *call, struct sandbox **ret_sandbox, struct error *err);

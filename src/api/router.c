@@ -8,6 +8,7 @@
 #include "base/utf8.h"
 #include "http/url.h"
 #include "supervisor/client.h"
+#include "workspace/workspace.h"
 
 /* The first match wins: "/sandboxes/metrics" must come before "/sandboxes/{}". */
 static const struct api_route *const tables[] = {
@@ -36,7 +37,7 @@ void api_call_free(struct api_call *call)
     for (size_t i = 0; i < API_PATH_ARGUMENTS_MAX; i++)
         free(call->arguments[i]);
     json_decref(call->query);
-    json_decref(call->body);
+    api_release_body(call);
     json_decref(call->reply);
 }
 
@@ -130,33 +131,69 @@ static int check_health(struct api_call *call, struct error *err)
     if (r < 0 && r != -ESRCH)
         return fail(err, -EAGAIN, "the supervisor does not answer");
     call->reply = json_pack("{s:s, s:s}", "status", "ok", "version", AREIA_VERSION);
-    return 200;
+    api_respond(call, 200);
+    return 0;
 }
 
-int router_dispatch(const struct api_request *request, struct api_call *call, struct error *err)
+int api_authenticate(struct api_call *call, struct error *err)
 {
-    struct slice query = request->target, path = {0}, arguments[API_PATH_ARGUMENTS_MAX];
+    struct slice key = http_header(call->exchange, "X-API-Key"), scheme;
+
+    if (key.len == 0) {
+        key = http_header(call->exchange, "Authorization");
+        if (!slice_take_field(&key, ' ', &scheme) || !slice_is_nocase(scheme, "Bearer"))
+            key = SLICE("");
+    }
+    if (team_authenticate(call->store, key, &call->team, err) < 0) {
+        /* A stranger holds neither memory nor a connection with a body. */
+        call->exchange->closes |= call->exchange->request.head.body_length != 0;
+        return err->code;
+    }
+    api_key_id(key, call->key_id);
+    return 0;
+}
+
+static int dispatch(struct api_call *call, struct error *err)
+{
+    const struct http_head *head = &call->exchange->request.head;
+    struct slice query = head->target, path = {0}, arguments[API_PATH_ARGUMENTS_MAX];
 
     slice_take_field(&query, '?', &path);
     if (slice_is(path, "/health") &&
-        (slice_is(request->method, "GET") || slice_is(request->method, "HEAD")))
+        (slice_is(head->method, "GET") || slice_is(head->method, "HEAD")))
         return check_health(call, err);
 
-    const struct api_route *route = find_route(request->method, path, arguments, err);
-    if (!route || team_authenticate(call->store, request->api_key, &call->team, err) < 0)
+    const struct api_route *route = find_route(head->method, path, arguments, err);
+    if (!route || (!route->checks_caller && api_authenticate(call, err) < 0))
         return err->code;
 
     for (size_t i = 0; i < API_PATH_ARGUMENTS_MAX && arguments[i].len; i++)
         if (decode(arguments[i], false, &call->arguments[i], err) < 0)
             return err->code;
 
-    call->idempotency_key = request->idempotency_key;
-    call->workspace_key = request->workspace_key;
+    call->idempotency_key = http_header(call->exchange, "Idempotency-Key");
+    call->workspace_key = http_header(call->exchange, WORKSPACE_KEY_HEADER);
     call->query = json_object();
-    if (parse_query(query, call->query, err) < 0 ||
-        json_parse_request(request->body, &call->body, err) < 0)
+    if (parse_query(query, call->query, err) < 0)
         return err->code;
+    if (route->serve)
+        return route->serve(call, err);
 
-    int r = route->handle(call, err);
-    return r < 0 ? r : route->status;
+    int r = api_read_body(call, err);
+    if (r >= 0)
+        r = route->handle(call, err);
+    if (r >= 0)
+        api_respond(call, route->status);
+    return r;
+}
+
+void router_serve(struct api_call *call)
+{
+    struct error err;
+
+    int r = dispatch(call, &err);
+    if (r < 0) {
+        err.code = r;
+        api_respond_failure(call->exchange, &err);
+    }
 }
