@@ -1,0 +1,85 @@
+/* The store's rows for templates. A template is a team's name for a series of builds, and a tag
+ * points at one of them. A build that is ready never changes: it holds layers, or a snapshot.
+ * The built-in templates have no rows. */
+#pragma once
+
+#include "base/json.h"
+#include "store/team.h"
+#include "supervisor/protocol.h"
+
+#define TEMPLATE_ID_SIZE 21 /* 20 of [a-z0-9], NUL */
+#define TEMPLATE_TAG_SIZE 64
+#define TEMPLATE_DEFAULT_TAG "default"
+#define TEMPLATE_SNAPSHOT_ID_SIZE 64
+#define TEAM_TEMPLATES_MAX 10000
+#define TEMPLATE_TAGS_MAX 1000
+
+struct template_entry {
+    char id[TEMPLATE_ID_SIZE];
+    char team_id[TEAM_ID_SIZE], team_name[TEAM_NAME_SIZE];
+    char name[TEMPLATE_NAME_SIZE]; /* the id again, if it was given none */
+    bool is_public;
+    int64_t created_unix_ms, updated_unix_ms, spawned_unix_ms;
+    int64_t spawn_count, build_count;
+};
+
+/* The values are stored. */
+enum build_status {
+    BUILD_WAITING, /* for its steps */
+    BUILD_BUILDING,
+    BUILD_READY,
+    BUILD_ERROR,
+};
+
+struct template_build {
+    char id[UUID_SIZE];
+    char template_id[TEMPLATE_ID_SIZE];
+    enum build_status status;
+    struct sandbox_size size;                    /* a 0 leaves the figure to the create request */
+    char snapshot_id[TEMPLATE_SNAPSHOT_ID_SIZE]; /* empty for a build of layers */
+    json_t *content;                             /* see content.h; NULL for a snapshot */
+    json_t *preload;                             /* module names; NULL unless it is trusted */
+    char step[16];                               /* the latest that was begun */
+    char reason[512];                            /* of an error */
+    int64_t created_unix_ms, updated_unix_ms;
+};
+
+#define _auto_template_build_ _cleanup_(template_build_free)
+
+void template_build_free(struct template_build *build);
+
+/* Adds a waiting build, and its template if the team has none called `name` ("NAME" or "NAME:TAG";
+ * NULL makes a new one with no name). `tags` may be NULL; with no tag at all it is "default". The
+ * caller sets the `size` and `snapshot_id` of the zeroed `build`. `ret_tags` may be NULL. */
+int template_add_build(struct store *store, const struct team *team, const char *name,
+                       const json_t *tags, struct template_build *build,
+                       struct template_entry *ret_template, json_t **ret_tags, struct error *err);
+/* Makes it ready with its `content`, and moves its tags to it, except those that point at a build
+ * that was asked for later. -ENOENT if it has failed or was deleted meanwhile. */
+int template_finish_build(struct store *store, const struct template_build *build,
+                          struct error *err);
+int template_fail_build(struct store *store, const char *build_id, const char *reason,
+                        struct error *err);
+
+/* A reference is "[TEAM/]NAME" or an id. It finds the team's own, and those that are public. */
+int template_lookup(struct store *store, const struct team *team, const char *reference,
+                    struct template_entry *ret_template, struct error *err);
+/* The same, and -EPERM for another team's. */
+int template_lookup_own(struct store *store, const struct team *team, const char *reference,
+                        struct template_entry *ret_template, struct error *err);
+/* The ready build that a reference means, which may end in ":TAG" or ":BUILD-ID". */
+int template_resolve(struct store *store, const struct team *team, const char *reference,
+                     struct template_entry *ret_template, struct template_build *ret_build,
+                     struct error *err);
+int template_load_build(struct store *store, const char *template_id, const char *build_id,
+                        struct template_build *ret_build, struct error *err);
+
+/* The team's templates in order of name, from after = "". Returns the number in the array, which
+ * is to be freed. With `snapshots`, those that have one; otherwise those that have other builds. */
+int template_list(struct store *store, const char *team_id, bool snapshots, const char *after,
+                  int64_t limit, struct template_entry **ret_list, struct error *err);
+/* Takes along its builds. -EINVAL while a sandbox runs on one of them. */
+int template_delete(struct store *store, const struct template_entry *template, struct error *err);
+/* Whether some build still holds the snapshot: 1 or 0. Builds go with their template or team, so
+ * the keeper of snapshots asks this before it removes one. In SQL: template_builds.snapshot_id. */
+int template_holds_snapshot(struct store *store, const char *snapshot_id, struct error *err);
