@@ -42,6 +42,8 @@ struct model_request {
     /* Optional: gets each {"content"}, {"reasoning_content"} or {"tool_calls"} delta as it arrives.
      * False cancels the call. */
     bool (*on_delta)(const json_t *delta, const struct model_choice *choice, void *context);
+    /* Optional: gets the very body that goes to a provider, before each try. */
+    void (*on_send)(const json_t *sent, const struct model_choice *choice, void *context);
     /* Optional: asked at least five times a second. */
     bool (*is_cancelled)(void *context);
     void *context;
