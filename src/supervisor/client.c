@@ -97,6 +97,23 @@ int supervisor_set_timeout(const struct instance *instance, const char *id, int6
                    err);
 }
 
+int supervisor_freeze(const struct instance *instance, const char *id, struct error *err)
+{
+    return perform(instance, (struct call){REQUEST_FREEZE, id}, err);
+}
+
+int supervisor_thaw(const struct instance *instance, const char *id, int64_t timeout_ms,
+                    struct error *err)
+{
+    return perform(instance, (struct call){REQUEST_THAW, id, {.timeout_ms = timeout_ms}}, err);
+}
+
+int supervisor_freeze_at_deadline(const struct instance *instance, const char *id,
+                                  struct error *err)
+{
+    return perform(instance, (struct call){REQUEST_FREEZE_AT_DEADLINE, id}, err);
+}
+
 int supervisor_kill(const struct instance *instance, const char *id, struct error *err)
 {
     return perform(instance, (struct call){REQUEST_KILL, id}, err);

@@ -16,6 +16,16 @@ int supervisor_create(const struct instance *instance, const struct sandbox_spec
 int supervisor_set_timeout(const struct instance *instance, const char *id, int64_t timeout_ms,
                            struct error *err);
 
+/* A frozen sandbox keeps its memory, gets no CPU and has no deadline; supervisor_set_timeout() is
+ * -ESRCH for it. Freezing or thawing twice does no harm. */
+int supervisor_freeze(const struct instance *instance, const char *id, struct error *err);
+int supervisor_thaw(const struct instance *instance, const char *id, int64_t timeout_ms,
+                    struct error *err);
+/* From now on its deadlines freeze the sandbox instead of ending it. supervisor_await_end()
+ * reports each such freeze once, with END_NONE. */
+int supervisor_freeze_at_deadline(const struct instance *instance, const char *id,
+                                  struct error *err);
+
 /* Returns once the sandbox has been sent SIGKILL. Its teardown follows. */
 int supervisor_kill(const struct instance *instance, const char *id, struct error *err);
 

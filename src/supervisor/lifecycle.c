@@ -45,6 +45,7 @@ void sandbox_refresh_usage(const struct supervisor *supervisor, struct sandbox *
 void sandbox_end(struct supervisor *supervisor, struct sandbox *sandbox, enum end_cause cause)
 {
     struct record *record = &sandbox->record;
+    struct error err;
 
     if (record->status.cause != END_NONE)
         return;
@@ -68,6 +69,10 @@ void sandbox_end(struct supervisor *supervisor, struct sandbox *sandbox, enum en
         pidfd_send_signal(sandbox->guest.fd, SIGKILL, NULL, 0);
     else
         loop_wake_by(supervisor, 0);
+    /* On cgroup v1 a frozen process does not even die. */
+    if (record->status.frozen &&
+        cgroup_set_frozen(&supervisor->site.cgroups, record->status.id, false, &err) < 0)
+        log_warning("%s", err.message);
 }
 
 static void on_guest_exit(struct supervisor *supervisor, struct watch *watch)
@@ -252,10 +257,10 @@ void sandboxes_expire(struct supervisor *supervisor)
 
     for (size_t i = 0; i < supervisor->sandbox_count; i++) {
         struct sandbox *sandbox = supervisor->sandboxes[i];
-        if (sandbox->record.phase != PHASE_RUNNING)
+        if (sandbox->record.phase != PHASE_RUNNING || sandbox->record.status.frozen)
             continue;
         if (sandbox->record.deadline <= now)
-            sandbox_end(supervisor, sandbox, END_TIMEOUT);
+            sandbox_meet_deadline(supervisor, sandbox);
         else
             loop_wake_by(supervisor, sandbox->record.deadline);
     }

@@ -67,8 +67,12 @@ enum end_cause {
 
 struct sandbox_status {
     char id[SANDBOX_ID_SIZE];
-    uint32_t cause; /* END_NONE while it runs */
-    int64_t ended_unix_ms;
+    uint32_t cause;  /* END_NONE while it runs */
+    uint32_t frozen; /* it counts as running, but gets no CPU and has no deadline */
+    union {
+        int64_t ended_unix_ms;
+        int64_t frozen_unix_ms;
+    };
     struct sandbox_usage usage;
 };
 
@@ -91,6 +95,9 @@ enum request_kind {
     REQUEST_WORKSPACE_GROW,
     REQUEST_WORKSPACE_COPY,
     REQUEST_WORKSPACE_DELETE,
+    REQUEST_FREEZE,
+    REQUEST_FREEZE_AT_DEADLINE,
+    REQUEST_THAW,
     REQUEST_KIND_COUNT,
 };
 

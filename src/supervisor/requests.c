@@ -79,9 +79,28 @@ static int handle_create(struct supervisor *supervisor, struct call *call, struc
 
 static int handle_set_timeout(struct supervisor *supervisor, struct call *call, struct error *err)
 {
+    if (call->sandbox->record.status.frozen)
+        return fail(err, -ESRCH, "the sandbox is frozen");
     call->sandbox->record.deadline = deadline_in(call->request.timeout_ms);
     loop_wake_by(supervisor, call->sandbox->record.deadline);
     return roster_save(supervisor, call->sandbox, err);
+}
+
+static int handle_freeze(struct supervisor *supervisor, struct call *call, struct error *err)
+{
+    return sandbox_freeze(supervisor, call->sandbox, err);
+}
+
+static int handle_freeze_at_deadline(struct supervisor *supervisor, struct call *call,
+                                     struct error *err)
+{
+    call->sandbox->record.freezes_at_deadline = true;
+    return roster_save(supervisor, call->sandbox, err);
+}
+
+static int handle_thaw(struct supervisor *supervisor, struct call *call, struct error *err)
+{
+    return sandbox_thaw(supervisor, call->sandbox, call->request.timeout_ms, err);
 }
 
 static int handle_kill(struct supervisor *supervisor, struct call *call, struct error *err)
@@ -116,6 +135,7 @@ static int handle_await_end(struct supervisor *supervisor, struct call *call, st
     (void)err;
     close_fd(&supervisor->end_waiter);
     supervisor->end_waiter = take_fd(&call->connection);
+    sandboxes_report_freeze(supervisor);
     sandboxes_report_end(supervisor);
     return 0;
 }
@@ -189,6 +209,9 @@ static const struct {
 } handlers[REQUEST_KIND_COUNT] = {
     [REQUEST_CREATE] = {handle_create, FROM_GATEWAY, ABOUT_NOTHING},
     [REQUEST_SET_TIMEOUT] = {handle_set_timeout, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
+    [REQUEST_FREEZE] = {handle_freeze, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
+    [REQUEST_FREEZE_AT_DEADLINE] = {handle_freeze_at_deadline, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
+    [REQUEST_THAW] = {handle_thaw, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
     [REQUEST_KILL] = {handle_kill, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
     [REQUEST_STATUS] = {handle_status, FROM_GATEWAY | FROM_EGRESS, ABOUT_ANY_SANDBOX},
     [REQUEST_NEXT] = {handle_next, FROM_GATEWAY | FROM_EGRESS, ABOUT_NOTHING},

@@ -39,6 +39,7 @@ struct record {
     uint32_t handed_out;
     pid_t guest_pid;
     uid_t root_uid;
+    uint32_t freezes_at_deadline;
     int64_t deadline;
 };
 
@@ -53,6 +54,7 @@ struct sandbox {
     int64_t asked_at; /* NO_DEADLINE while nobody has */
     int64_t timeout_ms;
     int64_t not_before; /* for its next worker */
+    bool freeze_is_news; /* its deadline froze it, and the gateway has not been told */
 };
 
 struct template
@@ -92,6 +94,7 @@ struct supervisor {
     struct watch signals, requests;
     int end_waiter;  /* the connection that waits for an end, or -1 */
     int stop_waiter; /* the one that asked to stop, or -1 */
+    bool has_freeze_news;
 
     struct sandbox **sandboxes; /* in order of id */
     size_t sandbox_count;
@@ -137,6 +140,13 @@ void sandbox_end(struct supervisor *supervisor, struct sandbox *sandbox, enum en
 void sandboxes_expire(struct supervisor *supervisor);
 void sandboxes_start_workers(struct supervisor *supervisor);
 void sandboxes_report_end(struct supervisor *supervisor);
+
+/* freeze.c: for sandboxes in PHASE_RUNNING */
+int sandbox_freeze(struct supervisor *supervisor, struct sandbox *sandbox, struct error *err);
+int sandbox_thaw(struct supervisor *supervisor, struct sandbox *sandbox, int64_t timeout_ms,
+                 struct error *err);
+void sandbox_meet_deadline(struct supervisor *supervisor, struct sandbox *sandbox);
+void sandboxes_report_freeze(struct supervisor *supervisor);
 
 /* worker.c */
 struct worker_report {

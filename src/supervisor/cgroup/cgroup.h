@@ -16,6 +16,7 @@ enum cgroup_controller {
     CGROUP_PIDS,
     CGROUP_CPU,
     CGROUP_CPUACCT,
+    CGROUP_FREEZER,
     CGROUP_COUNT
 };
 
@@ -59,7 +60,9 @@ int cgroup_create(const struct cgroup *tree, const char *id, const struct sandbo
 /* Fills in all but the disk's figures. */
 void cgroup_read_usage(const struct cgroup *tree, const char *id, struct sandbox_usage *usage);
 bool cgroup_guest_was_oom_killed(const struct cgroup *tree, const char *id);
+/* Does not wait: a process that is in the kernel stops before it runs its own code again. */
+int cgroup_set_frozen(const struct cgroup *tree, const char *id, bool frozen, struct error *err);
 /* The first process found in the guest's cgroup, or 0. */
 int cgroup_guest_process(const struct cgroup *tree, const char *id);
-/* -EBUSY while it holds a process. One that is missing is no failure. */
+/* -EBUSY while it holds a process, which is thawed so that it can die. One that is missing is no failure. */
 int cgroup_remove(const struct cgroup *tree, const char *id, struct error *err);

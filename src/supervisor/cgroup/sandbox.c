@@ -1,13 +1,15 @@
 /* The cgroups of one sandbox. */
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "supervisor/cgroup/backend.h"
 #include "supervisor/guest_contract.h"
 
-#define WORK_CONTROLLERS CGROUP_CPUACCT /* time is only counted for the sandbox as a whole */
+#define WORK_CONTROLLERS CGROUP_CPUACCT /* the others apply to the sandbox as a whole */
 
 static int open_file(const char *folder, const char *file, int flags, int *ret_fd,
                      struct error *err)
@@ -82,6 +84,14 @@ bool cgroup_guest_was_oom_killed(const struct cgroup *tree, const char *id)
     return cgroup_read(&guest, CGROUP_MEMORY, cgroup_backend(tree)->memory_events, "oom_kill") > 0;
 }
 
+int cgroup_set_frozen(const struct cgroup *tree, const char *id, bool frozen, struct error *err)
+{
+    const struct cgroup_backend *backend = cgroup_backend(tree);
+    _auto_free_ char *path = xasprintf("%s/%s/%s", tree->path[CGROUP_FREEZER], id, backend->freezer);
+
+    return file_printf(AT_FDCWD, path, err, "%s", frozen ? backend->frozen : backend->thawed);
+}
+
 int cgroup_guest_process(const struct cgroup *tree, const char *id)
 {
     struct cgroup guest = guest_cgroup(tree, id);
@@ -93,8 +103,10 @@ int cgroup_remove(const struct cgroup *tree, const char *id, struct error *err)
     struct cgroup whole = cgroup_child(tree, id);
     struct cgroup guest = guest_cgroup(tree, id);
     struct cgroup work = cgroup_child(&whole, "work");
+    struct error ignored;
 
-    if (cgroup_rmdir(&work, err) < 0 || cgroup_rmdir(&guest, err) < 0)
-        return err->code;
-    return cgroup_rmdir(&whole, err);
+    int r = cgroup_rmdir(&work, err) ?: cgroup_rmdir(&guest, err) ?: cgroup_rmdir(&whole, err);
+    if (r == -EBUSY)
+        cgroup_set_frozen(tree, id, false, &ignored);
+    return r;
 }

@@ -16,7 +16,7 @@
 #define SERVER_LEAF "areia-server"
 #define SUFFIX_ROOM 128 /* for the levels that we add */
 
-static const char *const controller_names[CGROUP_COUNT] = {"memory", "pids", "cpu", "cpuacct"};
+static const char *const controller_names[CGROUP_COUNT] = {"memory", "pids", "cpu", "cpuacct", "freezer"};
 
 static bool lists_controller(struct slice list, const char *name)
 {
@@ -120,9 +120,13 @@ static bool recall_occupied_tree(const char *note, struct cgroup *ret_tree)
     _auto_buffer_ struct buffer stored = BUFFER(sizeof *ret_tree);
     struct error ignored;
 
-    if (file_read(AT_FDCWD, note, &stored, &ignored) < 0 || stored.len != sizeof *ret_tree)
+    /* An older note ends before the freezer, whose folder then stays as the caller set it. */
+    if (file_read(AT_FDCWD, note, &stored, &ignored) < 0 ||
+        stored.len < offsetof(struct cgroup, path[CGROUP_FREEZER]))
         return false;
     memcpy(ret_tree, stored.data, stored.len);
+    if (ret_tree->unified)
+        memcpy(ret_tree->path[CGROUP_FREEZER], ret_tree->path[0], sizeof ret_tree->path[0]);
     return cgroup_rmdir(ret_tree, &ignored) == -EBUSY;
 }
 
@@ -142,11 +146,13 @@ int cgroup_tree_open(const char *run, const char *name, const struct cgroup_limi
     _auto_free_ char *folder = xasprintf("areia-%s", name);
     struct cgroup own = {0};
 
-    if (recall_occupied_tree(note, ret_tree))
-        return total ? rejoin_scope(ret_tree, err) : 0;
     if (cgroup_find_own(&own, err) < 0)
         return err->code;
-    *ret_tree = cgroup_child(&own, folder);
+    struct cgroup recalled = *ret_tree = cgroup_child(&own, folder);
+    if (recall_occupied_tree(note, &recalled)) {
+        *ret_tree = recalled;
+        return total ? cgroup_mkdir(ret_tree, CGROUP_COUNT, err) ?: rejoin_scope(ret_tree, err) : 0;
+    }
     if (!total)
         return 0;
 

@@ -52,6 +52,9 @@ static void read_usage(const struct cgroup *group, struct sandbox_usage *usage)
 const struct cgroup_backend cgroup_v1 = {
     .door = "tasks", /* unlike cgroup.procs, it does not wait for an RCU grace period */
     .memory_events = "memory.oom_control",
+    .freezer = "freezer.state",
+    .frozen = "FROZEN",
+    .thawed = "THAWED",
     .delegate = delegate,
     .limit = limit,
     .read_usage = read_usage,

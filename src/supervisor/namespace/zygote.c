@@ -99,9 +99,10 @@ int zygote_fork_kernel(int zygote_socket, int guest_pidfd, uid_t root_uid, int k
     for (size_t i = 0; i < ARRAY_SIZE(doors->work); i++)
         if (doors->work[i] >= 0)
             fds[count++] = doors->work[i];
-    /* Commands inherit this one from the guest, but the kernel comes from outside. */
-    if (doors->guest[CGROUP_CPUACCT] >= 0)
-        fds[count++] = doors->guest[CGROUP_CPUACCT];
+    /* Commands inherit these from the guest, but the kernel comes from outside. */
+    for (size_t i = ARRAY_SIZE(doors->work); i < CGROUP_COUNT; i++)
+        if (doors->guest[i] >= 0)
+            fds[count++] = doors->guest[i];
 
     /* If the zygote has died, the guest starts a cold kernel instead. */
     if (unix_send(zygote_socket, &request, sizeof request, fds, count) < 0)

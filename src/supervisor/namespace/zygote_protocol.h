@@ -11,7 +11,7 @@ enum {
     FORK_FD_SOCKET, /* becomes the kernel's descriptor 3 */
     FORK_FD_DONE,   /* closed once nothing unconfined is left in the sandbox */
     FORK_FD_DOOR_FIRST,
-    FORK_FD_COUNT = FORK_FD_DOOR_FIRST + 4,
+    FORK_FD_COUNT = FORK_FD_DOOR_FIRST + 5,
 };
 
 struct fork_request {
