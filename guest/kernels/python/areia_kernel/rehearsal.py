@@ -10,6 +10,7 @@ from unittest import mock
 from areia_kernel import libraries
 from areia_kernel.channel import Request
 from areia_kernel.kernel import Kernel
+from areia_kernel.tables import profile
 
 # Python specialises its bytecode in place. Once that has settled, the pages stay shared.
 SHELL_ROUNDS = 20
@@ -82,6 +83,7 @@ def rehearse_shell(kernel: Kernel) -> None:
     with kernel.shell.leaving_no_trace(), contextlib.closing(kernel.loop):
         kernel.run(Request(verb="run", count=1, code="def fail():\n    1 / 0\nfail()"))
         _run(kernel, *RARE_SHELL_CELLS, *SHELL_CELLS * SHELL_ROUNDS)
+    profile.rehearse()
 
 
 def rehearse_libraries(kernel: Kernel) -> None:
