@@ -3,9 +3,7 @@
 #include <errno.h>
 #include <stdatomic.h>
 
-#include "api/api.h"
 #include "base/clock.h"
-#include "job/job.h"
 
 /* Until it has a sandbox, a request counts against no team's limit. */
 #define ARRIVING_MAX 64
@@ -31,11 +29,13 @@ static int read_text(struct job_cycle *job, struct buffer *text, struct error *e
     return r < 0 ? fail(err, -EINVAL, "%s", err->message) : 0;
 }
 
-static int read_body(struct job_cycle *job, json_t **ret_body, struct error *err)
+int job_route_read(struct job_cycle *job, json_t **ret_body, struct error *err)
 {
     static atomic_size_t arriving;
     _auto_wipe_buffer_ struct buffer text = BUFFER(JOB_REQUEST_MAX);
 
+    job->has_archive =
+        slice_is_nocase(http_header(job->exchange, "Content-Type"), JOB_WITH_ARCHIVE);
     int r =
         arriving++ < ARRIVING_MAX
             ? read_text(job, &text, err) ?: json_parse_request(buffer_slice(&text), ret_body, err)
@@ -44,23 +44,27 @@ static int read_body(struct job_cycle *job, json_t **ret_body, struct error *err
     return r;
 }
 
-static int serve(const struct api_call *services, struct http_exchange *exchange, struct error *err)
+struct job_cycle job_route_begin(const struct api_call *call)
+{
+    return (struct job_cycle){
+        .instance = call->instance,
+        .sandboxes = call->sandboxes,
+        .workspaces = call->workspaces,
+        .team = call->team,
+        .key_id = call->key_id,
+        .exchange = call->exchange,
+        .workspace_key = call->workspace_key,
+    };
+}
+
+static int serve(struct api_call *call, struct error *err)
 {
     _auto_json_ json_t *body = NULL;
-    _cleanup_(job_dispose) struct job_cycle job = {
-        .instance = services->instance,
-        .sandboxes = services->sandboxes,
-        .workspaces = services->workspaces,
-        .exchange = exchange,
-        .workspace_key = http_header(exchange, WORKSPACE_KEY_HEADER),
-        .has_archive = slice_is_nocase(http_header(exchange, "Content-Type"), JOB_WITH_ARCHIVE),
-    };
+    _cleanup_(job_dispose) struct job_cycle job = job_route_begin(call);
 
-    if (!http_method_is(exchange, "POST"))
+    if (!http_method_is(call->exchange, "POST"))
         return fail(err, -EBADRQC, "only POST is allowed on " JOB_PATH);
-    if (team_authenticate(services->store, http_header(exchange, "X-API-Key"), &job.team, err) <
-            0 ||
-        read_body(&job, &body, err) < 0 ||
+    if (job_route_read(&job, &body, err) < 0 ||
         job_request_parse(body, &job.team, &job.request, err) < 0 || job_prepare(&job, err) < 0)
         return err->code;
     job_perform(&job);
@@ -69,14 +73,11 @@ static int serve(const struct api_call *services, struct http_exchange *exchange
 
 void job_route_serve(const struct api_call *services, struct http_exchange *exchange)
 {
+    struct api_call call = *services;
     struct error err;
 
-    int r = serve(services, exchange, &err);
-    if (r == 0)
-        return;
-
-    int status = api_status_of(r);
-    if (status == 429 || status == 503)
-        http_add_header(exchange, "Retry-After", "1");
-    http_respond_error(exchange, status, "%s", err.message);
+    call.exchange = exchange;
+    call.workspace_key = http_header(exchange, WORKSPACE_KEY_HEADER);
+    if (api_authenticate(&call, &err) < 0 || serve(&call, &err) < 0)
+        api_respond_failure(exchange, &err);
 }

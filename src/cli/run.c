@@ -11,21 +11,20 @@
 #include "cli/client/copy.h"
 #include "cli/client/session.h"
 #include "cli/command.h"
+#include "cli/job/order.h"
 #include "cli/job/parcel.h"
 #include "cli/job/watcher.h"
-#include "cli/workspace/volume.h"
-#include "http/head.h"
 #include "job/events.h"
 
 /* A larger program travels with the inputs, and not in the request. */
 #define SOURCE_MAX (JOB_REQUEST_MAX / 2)
 
 struct run_settings {
-    struct create_settings create;
-    const char *code, *language, *images, *out, *workspace;
-    struct option_list env, apt, pip, npm, inputs, uploads, downloads;
-    int64_t timeout_s, max_size_mb;
-    bool json, writable, no_workspace;
+    struct order_settings order;
+    const char *code, *language, *images;
+    struct option_list uploads, downloads;
+    int64_t timeout_s;
+    bool json;
 };
 
 struct run {
@@ -75,18 +74,6 @@ static int choose_language(struct run *run, struct error *err)
     return 0;
 }
 
-static int set_texts(json_t *request, const char *key, const char *const *items, size_t count,
-                     struct error *err)
-{
-    json_t *array = json_array();
-
-    json_object_set_new(request, key, array);
-    for (size_t i = 0; i < count; i++)
-        if (json_array_append_new(array, json_string(items[i])) < 0)
-            return fail(err, -EINVAL, "arguments must be UTF-8");
-    return 0;
-}
-
 static int describe_program(const struct run *run, char **args, struct error *err)
 {
     struct slice source = buffer_slice(&run->source);
@@ -106,18 +93,18 @@ static int describe_program(const struct run *run, char **args, struct error *er
     }
     while (args[count])
         count++;
-    return set_texts(run->request, "args", (const char *const *)args, count, err);
+    return order_set_texts(run->request, "args", (const char *const *)args, count, err);
 }
 
 static void describe_inputs(struct run *run)
 {
     const struct run_settings *settings = run->settings;
-    bool all_writable = settings->writable || settings->inputs.count == 0;
+    bool all_writable = settings->order.writable || settings->order.inputs.count == 0;
     json_t *writable = all_writable ? json_true() : json_array();
     const char **next = run->paths;
 
-    for (size_t i = 0; i < settings->inputs.count; i++)
-        *next++ = settings->inputs.items[i];
+    for (size_t i = 0; i < settings->order.inputs.count; i++)
+        *next++ = settings->order.inputs.items[i];
     for (size_t i = 0; i < settings->uploads.count; i++) {
         *next++ = settings->uploads.items[i];
         if (!all_writable)
@@ -130,63 +117,24 @@ static void describe_inputs(struct run *run)
 static int describe_job(struct run *run, char **args, struct error *err)
 {
     const struct run_settings *settings = run->settings;
-    json_t *env = NULL;
 
-    if (settings->workspace && settings->no_workspace)
-        return fail(err, -EINVAL, "give --workspace or --no-workspace, not both");
-    if (read_source(run, &args, err) < 0 || choose_language(run, err) < 0 ||
-        session_parse_env(&settings->env, &env, err) < 0)
+    if (read_source(run, &args, err) < 0 || choose_language(run, err) < 0)
         return err->code;
 
-    const char *template = settings->create.template ?: run->language->template;
-    json_t *workspace =
-        settings->no_workspace
-            ? json_false()
-            : json_from_bytes(slice_of(settings->workspace ?: JOB_DEFAULT_WORKSPACE));
-    run->request = json_pack(
-        "{s:s, s:o, s:I, s:I, s:b, s:b, s:b, s:{s:o, s:o, s:o}}", "language", run->language->name,
-        "workspace", workspace, "timeout", (json_int_t)settings->timeout_s, "maxOutputMB",
-        (json_int_t)settings->max_size_mb, "returnOutputs", settings->out != NULL, "stdin", true,
-        "keepSandbox", settings->downloads.count > 0, "sandbox", "templateID",
-        json_from_bytes(slice_of(template)), "envVars", env, "metadata",
-        session_metadata(&settings->create));
-
+    run->request = json_pack("{s:s, s:b, s:b, s:b}", "language", run->language->name,
+                             "returnOutputs", settings->order.out != NULL, "stdin", true,
+                             "keepSandbox", settings->downloads.count > 0);
+    if (order_describe(&settings->order, run->language->template, run->request, err) < 0)
+        return err->code;
+    json_object_set_new(run->request, "timeout", json_integer(settings->timeout_s));
     describe_inputs(run);
-    if (set_texts(run->request, "apt", settings->apt.items, settings->apt.count, err) < 0 ||
-        set_texts(run->request, "pip", settings->pip.items, settings->pip.count, err) < 0 ||
-        set_texts(run->request, "npm", settings->npm.items, settings->npm.count, err) < 0)
-        return err->code;
     return describe_program(run, args, err);
-}
-
-static int submit(const struct run *run, struct watcher *watcher, struct error *err)
-{
-    const char *key = getenv(WORKSPACE_KEY_VARIABLE);
-    if (key && !http_is_field_value(slice_of(key)))
-        return fail(err, -EINVAL, WORKSPACE_KEY_VARIABLE " holds a line break or the like");
-
-    _auto_free_ char *key_header = key ? xasprintf(WORKSPACE_KEY_HEADER ": %s", key) : NULL;
-    struct remote_call call = {"POST", JOB_PATH,
-                               .headers = {"Content-Type: application/json", key_header}};
-    if (!run->paths[0]) {
-        _auto_free_ char *text = json_to_text(run->request);
-        call.body = slice_of(text);
-        return watcher_follow(watcher, call, err);
-    }
-
-    struct parcel parcel = {0};
-    if (parcel_open(&parcel, run->request, run->paths, err) < 0)
-        return err->code;
-    call.headers[0] = "Content-Type: " JOB_WITH_ARCHIVE;
-    call.upload = parcel.body;
-    int r = watcher_follow(watcher, call, err);
-    return parcel_close(&parcel, err) ?: r;
 }
 
 static int download(const struct run_settings *settings, const struct remote_sandbox *sandbox,
                     int status, struct error *err)
 {
-    struct copy copy = {sandbox, .bytes_max = settings->max_size_mb * (int64_t)MIB};
+    struct copy copy = {sandbox, .bytes_max = settings->order.max_size_mb * (int64_t)MIB};
 
     for (size_t i = 0; i < settings->downloads.count; i++) {
         /* A program that failed may well not have made its files, and its status says more. */
@@ -203,17 +151,17 @@ static int perform(const struct run *run, struct error *err)
     _auto_remote_ struct remote remote = {0};
     _auto_landing_ struct landing landing = NO_LANDING;
     struct watcher watcher = {
-        &remote, {settings->json, STDOUT_FILENO}, settings->images, settings->out, &landing};
+        &remote, {settings->json, STDOUT_FILENO}, settings->images, settings->order.out, &landing};
     struct error ignored;
 
     remote_catch_signals();
     if (remote_open(&remote, err) < 0)
         return err->code;
-    if (settings->out &&
-        landing_open(&landing, settings->out, settings->max_size_mb * (int64_t)MIB, err) < 0)
+    if (settings->order.out &&
+        landing_open(&landing, settings->order.out, settings->order.max_size_mb * (int64_t)MIB, err) < 0)
         return fail_context(err, "--out");
 
-    int r = submit(run, &watcher, err);
+    int r = watcher_follow(&watcher, run->request, run->paths, err);
     if (r >= 0)
         r = download(settings, &watcher.sandbox, r, err);
     if (*watcher.sandbox.id && (!watcher.ended || settings->downloads.count > 0))
@@ -238,30 +186,14 @@ static const struct option_spec run_options[] = {
     {OPTION_TEXT, FIELD(language), "language", 'l', "NAME",
      .help = "python, javascript, typescript, bash, r or java; by default the file's extension or "
              "#! line tells, and other code is Python"},
-    {OPTION_LIST, FIELD(env), "env", 'e', "NAME[=VALUE]", .help = "Set a variable, or pass it on"},
-    {OPTION_LIST, FIELD(inputs), "in", 'i', "PATH",
-     .help = "Put a file or folder next to the program, read-only"},
-    {OPTION_FLAG, FIELD(writable), "writable",
-     .help = "Let the job change its copies of the inputs"},
-    {OPTION_PATH, FIELD(out), "out", 'o', "DIR",
-     .help = "Copy what the job writes to /out here too"},
-    {OPTION_TEXT, FIELD(workspace), "workspace", 'w', "NAME",
-     .help = "Show this workspace at /workspace and save /out in it, in place of `default`"},
-    {OPTION_FLAG, FIELD(no_workspace), "no-workspace", .help = "Use no workspace"},
+    {OPTION_GROUP, FIELD(order), .group = order_options},
     {OPTION_LIST, FIELD(uploads), "upload", 'u', "PATH", .help = "As --in, but writable"},
     {OPTION_LIST, FIELD(downloads), "download", 'd', "PATH",
      .help = "Copy a file or folder to the current folder afterwards"},
     {OPTION_PATH, FIELD(images), "images", .placeholder = "DIR", .fallback = ".",
      .help = "Where to save the images that the code shows"},
-    {OPTION_LIST, FIELD(pip), "pip", .placeholder = "PACKAGE", .help = "Install with pip first"},
-    {OPTION_LIST, FIELD(npm), "npm", .placeholder = "PACKAGE", .help = "Install with npm first"},
-    {OPTION_LIST, FIELD(apt), "apt", .placeholder = "PACKAGE", .help = "Install with apt first"},
-    {OPTION_GROUP, FIELD(create), .group = create_options},
     {OPTION_NUMBER, FIELD(timeout_s), "timeout", .placeholder = "SECONDS", .fallback = "300",
      .help = "Stop the job after this long", .min = 1, .max = INT32_MAX},
-    {OPTION_NUMBER, FIELD(max_size_mb), "max-size-mb", .placeholder = "MIB",
-     .fallback = COPY_DEFAULT_MAX_MB, .help = "The most that the outputs, or --download, may take",
-     .min = 1, .max = INT32_MAX},
     {OPTION_FLAG, FIELD(json), "json", .help = "Print events, one JSON object a line"},
     {0},
 };

@@ -24,10 +24,13 @@ json_t *job_base64(struct slice bytes)
 
 int job_emit(struct job_cycle *job, json_t *event, struct error *err)
 {
-    _auto_free_ char *text = json_to_text(event);
-    const struct slice line[] = {slice_of(text), SLICE("\n")};
+    _auto_json_ json_t *owned = event;
 
-    json_decref(event);
+    if (job->audience)
+        return job->audience->take_event(job->audience->context, owned, err);
+
+    _auto_free_ char *text = json_to_text(owned);
+    const struct slice line[] = {slice_of(text), SLICE("\n")};
     job->next_ping = deadline_in(PING_MS);
     return http_write_parts(job->exchange, line, ARRAY_SIZE(line)) < 0 ? fail_client_gone(err) : 0;
 }
@@ -45,8 +48,10 @@ int job_emit_output(struct job_cycle *job, const char *type, struct slice bytes,
 /* This is the bulk of a response, and base64 needs no escaping. */
 int job_emit_data(struct job_cycle *job, struct slice bytes, struct error *err)
 {
-    _auto_buffer_ struct buffer text = BUFFER(BASE64_LENGTH(bytes.len));
+    if (job->audience)
+        return job->audience->take_data(job->audience->context, bytes, err);
 
+    _auto_buffer_ struct buffer text = BUFFER(BASE64_LENGTH(bytes.len));
     base64_encode(&text, bytes);
     const struct slice line[] = {SLICE("{\"type\":\"data\",\"base64\":\""), buffer_slice(&text),
                                  SLICE("\"}\n")};
@@ -72,6 +77,8 @@ int job_check_in(struct job_cycle *job, struct error *err)
 
     if (now >= job->deadline)
         return fail(err, -ETIME, "the time ran out");
+    if (job->audience)
+        return job->audience->check_in(job->audience->context, err);
     if (job->exchange->progress == RESPONSE_NONE)
         return 0;
     if (http_client_gone(job->exchange))

@@ -10,7 +10,7 @@ int job_emit_output(struct job_cycle *job, const char *type, struct slice bytes,
 int job_emit_data(struct job_cycle *job, struct slice bytes, struct error *err);
 int job_notice(struct job_cycle *job, struct error *err, const char *format, ...) _printf_(3, 4);
 
-/* Call it about once a second while waiting. It keeps the client from giving up on a quiet job,
+/* Call it a few times a second while waiting. It keeps the client from giving up on a quiet job,
  * and fails when there is no reason to wait any longer. */
 int job_check_in(struct job_cycle *job, struct error *err);
 

@@ -9,7 +9,7 @@
 #include "http/client.h"
 #include "job/events.h"
 
-#define CHECK_IN_MS 1000
+#define CHECK_IN_MS 200
 #define REFUSAL_MAX (8 * KIB)
 #define RPC_REPLY_MAX (16 * MIB)
 #define ROOT_CREDENTIALS "Basic cm9vdDo=" /* "root:" */

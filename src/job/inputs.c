@@ -89,13 +89,20 @@ static int write_files(struct job_cycle *job, struct buffer *names, struct error
     return 0;
 }
 
-/* The set of them, as the keys of an object. The program may have to be made executable. */
-static json_t *choose_read_only(const struct job_request *request, struct slice names)
+static json_t *set_of(struct slice names)
 {
-    json_t *chosen = json_object();
+    json_t *set = json_object();
 
     for (struct slice name; slice_take_until(&names, '\0', &name);)
-        json_object_setn_nocheck(chosen, name.ptr, name.len, json_true());
+        json_object_setn_nocheck(set, name.ptr, name.len, json_true());
+    return set;
+}
+
+/* The program may have to be made executable. */
+static json_t *choose_read_only(const struct job_request *request, json_t *names)
+{
+    json_t *chosen = json_copy(names);
+
     for (size_t i = 0; i < json_array_size(request->writable); i++)
         json_object_del(chosen, json_string_value(json_array_get(request->writable, i)));
     json_object_del(chosen, request->file ?: "");
@@ -104,7 +111,7 @@ static json_t *choose_read_only(const struct job_request *request, struct slice 
 
 static int make_read_only(struct job_cycle *job, const struct buffer *names, struct error *err)
 {
-    _auto_json_ json_t *chosen = choose_read_only(&job->request, buffer_slice(names));
+    _auto_json_ json_t *chosen = choose_read_only(&job->request, job->input_names);
     _auto_json_ json_t *home = NULL;
     const char *name;
     json_t *unused;
@@ -136,5 +143,6 @@ int job_place_inputs(struct job_cycle *job, struct error *err)
         (job->has_archive && unpack_archive(job, &names, err) < 0) ||
         write_files(job, &names, err) < 0)
         return err->code;
+    job->input_names = set_of(buffer_slice(&names));
     return json_is_true(job->request.writable) ? 0 : make_read_only(job, &names, err);
 }

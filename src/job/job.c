@@ -17,8 +17,7 @@
 #define STATUS_TIMED_OUT 124
 #define STATUS_OWN_FAILURE 125
 
-/* Where the guest broke off because the sandbox ended, the message says why that was. */
-static int explain(struct job_cycle *job, struct error *err)
+int job_explain(struct job_cycle *job, struct error *err)
 {
     if (err->code == -ECANCELED)
         return err->code;
@@ -38,7 +37,7 @@ int job_prepare(struct job_cycle *job, struct error *err)
     job->deadline = deadline_in(job->request.timeout_s * 1000);
     if (job_place_inputs(job, err) == 0)
         return 0;
-    return explain(job, err) == -ETIME
+    return job_explain(job, err) == -ETIME
                ? fail(err, -EINVAL, "%s, before its inputs were in", err->message)
                : err->code;
 }
@@ -57,7 +56,7 @@ static void stop_workload(struct job_cycle *job)
     buffer_free(&nowhere);
 }
 
-static int collect(struct job_cycle *job, struct error *err)
+int job_wind_up(struct job_cycle *job, struct error *err)
 {
     if (sandbox_set_timeout(job->sandboxes, job->sandbox, COLLECTION_S, TIMEOUT_REPLACE, err) < 0)
         return err->code;
@@ -67,7 +66,7 @@ static int collect(struct job_cycle *job, struct error *err)
     int r = job_collect_outputs(job, err);
     if (r == -ETIME)
         return fail(err, -EIO, "the outputs were not all copied within %d s", COLLECTION_S);
-    return r < 0 ? explain(job, err) : 0;
+    return r < 0 ? job_explain(job, err) : 0;
 }
 
 static int work(struct job_cycle *job, struct error *err)
@@ -84,7 +83,7 @@ static int work(struct job_cycle *job, struct error *err)
         return err->code;
 
     int r = job_install_packages(job, err) ?: job_run_program(job, err);
-    return r < 0 ? explain(job, err) : r;
+    return r < 0 ? job_explain(job, err) : r;
 }
 
 static void conclude(struct job_cycle *job, int result, const struct error *failure)
@@ -107,7 +106,7 @@ void job_perform(struct job_cycle *job)
     http_start(job->exchange, 200, "application/x-ndjson", HTTP_CHUNKED);
 
     int r = work(job, &err);
-    if (r != -ECANCELED && r != -ESRCH && collect(job, &collection) < 0) {
+    if (r != -ECANCELED && r != -ESRCH && job_wind_up(job, &collection) < 0) {
         if (r < 0)
             fail_context(&collection, "%s", err.message);
         err = collection;
@@ -128,6 +127,7 @@ void job_dispose(struct job_cycle *job)
     _auto_sandbox_ struct sandbox *sandbox = take_ptr(&job->sandbox);
     struct error ignored; /* it has ended already, or will at its timeout */
 
+    json_decref(take_ptr(&job->input_names));
     if (sandbox)
         sandbox_kill(job->sandboxes, sandbox, &ignored);
 }

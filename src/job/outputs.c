@@ -46,7 +46,6 @@ static int deliver(struct job_cycle *job, const char *path, int mode, struct gue
                    struct error *err)
 {
     const struct job_request *request = &job->request;
-    _auto_keeper_visit_ struct keeper_visit visit = NO_VISIT;
     int64_t size = source->message.head.body_length;
     struct error saving = {0};
     struct slice piece;
@@ -56,14 +55,16 @@ static int deliver(struct job_cycle *job, const char *path, int mode, struct gue
                                (json_int_t)size, "mode", mode),
                      err);
     bool saves =
-        r == 0 && request->workspace && saving_start(job, path, size, mode, &visit, &saving) == 0;
+        r == 0 && request->workspace && saving_start(job, path, size, mode, &saving) == 0;
 
     while (r == 0 && (saves || request->returns_outputs) &&
            (r = guest_read(job, source, &piece, err)) > 0) {
-        saves = saves && saving_write(job, &visit, piece, &saving) == 0;
+        saves = saves && saving_write(job, piece, &saving) == 0;
         r = request->returns_outputs ? job_emit_data(job, piece, err) : 0;
     }
-    if (r < 0 || !request->workspace || (saves && saving_finish(job, &visit, &saving) == 0))
+    if (r < 0 && saves)
+        saving_abandon(job);
+    if (r < 0 || !request->workspace || (saves && saving_finish(job, &saving) == 0))
         return r;
     *err = saving;
     return fail_saving(job, err);
@@ -157,12 +158,22 @@ int job_collect_outputs(struct job_cycle *job, struct error *err)
     _auto_json_ json_t *folders = json_pack("[s]", "");
     struct collection collection = {job, folders, .limit_mb = limit_mb,
                                     .bytes_left = limit_mb * (int64_t)MIB};
+    _auto_keeper_visit_ struct keeper_visit visit = NO_VISIT;
+    struct error syncing = {0};
+    int r = 0;
 
-    for (size_t i = 0; i < json_array_size(folders); i++)
-        if (take_contents(&collection, json_string_value(json_array_get(folders, i)), err) < 0)
-            return err->code;
+    job->visit = &visit;
+    for (size_t i = 0; r >= 0 && i < json_array_size(folders); i++)
+        r = take_contents(&collection, json_string_value(json_array_get(folders, i)), err);
+    if (job->request.workspace && collection.entry_count > 0)
+        saving_sync(job, &syncing);
+    job->visit = NULL;
+
+    if (r < 0)
+        return r;
     if (collection.loss_count > 0)
         return fail(err, -EIO, "lost %zu of the outputs, first %s", collection.loss_count,
                     collection.first_loss.message);
-    return 0;
+    *err = syncing;
+    return syncing.code < 0 ? fail_saving(job, err) : 0;
 }

@@ -29,28 +29,34 @@ static int check_path(const char *member, const char *path, struct error *err)
     return 0;
 }
 
-/* A misspelt "workspace" must not send the outputs to the default one. */
-static int check_members(json_t *body, struct error *err)
+static bool is_among(struct suggestion *closest, const char *key, const char *const *names)
 {
-    static const char *const known[] = {
-        "code",  "file",    "command",     "language",    "args",          "apt",
-        "pip",   "npm",     "files",       "writable",    "sandbox",       "workspace",
-        "stdin", "timeout", "keepSandbox", "maxOutputMB", "returnOutputs",
+    for (; *names; names++) {
+        if (strcmp(key, *names) == 0)
+            return true;
+        suggestion_consider(closest, *names);
+    }
+    return false;
+}
+
+int job_check_members(json_t *body, const char *noun, const char *const *own, struct error *err)
+{
+    static const char *const shared[] = {
+        "apt", "pip", "npm", "files", "writable", "sandbox", "workspace", "timeout", "maxOutputMB",
+        NULL,
     };
     const char *key;
     json_t *value;
 
     json_object_foreach (body, key, value) {
         struct suggestion closest = {key};
-        size_t i = 0;
 
-        while (i < ARRAY_SIZE(known) && strcmp(key, known[i]) != 0)
-            suggestion_consider(&closest, known[i++]);
-        if (i == ARRAY_SIZE(known) && closest.best)
-            return fail(err, -EINVAL, "a job has no '%.64s'; did you mean '%s'?", key,
+        if (is_among(&closest, key, own) || is_among(&closest, key, shared))
+            continue;
+        if (closest.best)
+            return fail(err, -EINVAL, "a %s has no '%.64s'; did you mean '%s'?", noun, key,
                         closest.best);
-        if (i == ARRAY_SIZE(known))
-            return fail(err, -EINVAL, "a job has no '%.64s'", key);
+        return fail(err, -EINVAL, "a %s has no '%.64s'", noun, key);
     }
     return 0;
 }
@@ -116,24 +122,40 @@ static int read_workspace(const json_t *body, struct job_request *request, struc
     return 0;
 }
 
-int job_request_parse(json_t *body, const struct team *team, struct job_request *ret_request,
-                      struct error *err)
+int job_request_parse_setting(const json_t *body, const struct team *team, int64_t timeout_s,
+                              struct job_request *ret_request, struct error *err)
 {
     struct job_request request = {
+        .language = job_python,
         .workspace = JOB_DEFAULT_WORKSPACE,
-        .timeout_s = DEFAULT_TIMEOUT_S,
+        .timeout_s = timeout_s,
         .max_output_mb = DEFAULT_OUTPUT_MB,
         .returns_outputs = true,
     };
 
-    if (check_members(body, err) < 0 || read_program(body, &request, err) < 0 ||
-        read_inputs(body, &request, err) < 0 || read_workspace(body, &request, err) < 0 ||
+    if (read_inputs(body, &request, err) < 0 || read_workspace(body, &request, err) < 0 ||
         json_read_text_list(body, "apt", &request.apt, err) < 0 ||
         json_read_text_list(body, "pip", &request.pip, err) < 0 ||
         json_read_text_list(body, "npm", &request.npm, err) < 0 ||
         json_read_object(body, "sandbox", &request.sandbox, err) < 0 ||
         sandbox_read_timeout(body, "timeout", team, &request.timeout_s, err) < 0 ||
-        json_read_int(body, "maxOutputMB", 1, INT32_MAX, &request.max_output_mb, err) < 0 ||
+        json_read_int(body, "maxOutputMB", 1, INT32_MAX, &request.max_output_mb, err) < 0)
+        return err->code;
+    *ret_request = request;
+    return 0;
+}
+
+int job_request_parse(json_t *body, const struct team *team, struct job_request *ret_request,
+                      struct error *err)
+{
+    static const char *const members[] = {
+        "code", "file", "command", "language", "args", "stdin", "keepSandbox", "returnOutputs", NULL,
+    };
+    struct job_request request;
+
+    if (job_check_members(body, "job", members, err) < 0 ||
+        job_request_parse_setting(body, team, DEFAULT_TIMEOUT_S, &request, err) < 0 ||
+        read_program(body, &request, err) < 0 ||
         json_read_bool(body, "returnOutputs", &request.returns_outputs, err) < 0 ||
         json_read_bool(body, "stdin", &request.has_stdin, err) < 0 ||
         json_read_bool(body, "keepSandbox", &request.keeps_sandbox, err) < 0)

@@ -31,5 +31,12 @@ struct job_request {
 int job_request_parse(json_t *body, const struct team *team, struct job_request *ret_request,
                       struct error *err);
 
+/* All but the program, which is what a task has too. `timeout_s` is the default. */
+int job_request_parse_setting(const json_t *body, const struct team *team, int64_t timeout_s,
+                              struct job_request *ret_request, struct error *err);
+/* Refuses members that are neither of the setting nor in the NULL-terminated `own`: a misspelt
+ * "workspace" must not send the outputs to the default one. */
+int job_check_members(json_t *body, const char *noun, const char *const *own, struct error *err);
+
 /* Whether it can only be the name of an entry of a folder. */
 bool job_name_is_plain(struct slice name);

@@ -6,26 +6,39 @@
 #include "job/guest.h"
 #include "supervisor/guest_contract.h"
 
-int saving_finish(struct job_cycle *job, struct keeper_visit *visit, struct error *err)
-{
-    _auto_message_ struct http_message response = {0};
+#define REPLY_MAX (64 * KIB)
 
-    if (http_message_read_response(&response, &visit->stream, SLICE("PUT"), job->deadline, err) < 0)
-        return err->code;
-    return response.head.status < 300 ? 0 : guest_fail_refused(&response, job->deadline, err);
+void saving_abandon(struct job_cycle *job)
+{
+    keeper_leave(job->visit);
+    *job->visit = NO_VISIT;
 }
 
-int saving_write(struct job_cycle *job, struct keeper_visit *visit, struct slice piece,
-                 struct error *err)
+int saving_finish(struct job_cycle *job, struct error *err)
 {
-    int r = stream_write_by(&visit->stream, &piece, 1, job->deadline);
+    _auto_message_ struct http_message response = {0};
+    _auto_buffer_ struct buffer unused = BUFFER(REPLY_MAX);
+
+    int r =
+        http_message_read_response(&response, &job->visit->stream, SLICE("PUT"), job->deadline, err);
+    if (r >= 0)
+        r = response.head.status < 300 ? http_message_read_all(&response, &unused, job->deadline, err)
+                                       : guest_fail_refused(&response, job->deadline, err);
+    if (r < 0)
+        saving_abandon(job);
+    return r < 0 ? r : 0;
+}
+
+int saving_write(struct job_cycle *job, struct slice piece, struct error *err)
+{
+    int r = stream_write_by(&job->visit->stream, &piece, 1, job->deadline);
 
     /* A keeper that has stopped reading has said why. */
-    return r < 0 ? saving_finish(job, visit, err) ?: fail_code(err, r, "write") : 0;
+    return r < 0 ? saving_finish(job, err) ?: fail_code(err, r, "write") : 0;
 }
 
 static int send_head(struct job_cycle *job, const char *method, const char *query, const char *path,
-                     int64_t size, struct keeper_visit *visit, struct error *err)
+                     int64_t size, struct error *err)
 {
     _auto_free_ char *target = guest_target(query, path);
     _auto_free_ char *head = xasprintf("%s /volumecontent/%s/%s HTTP/1.1\r\n"
@@ -34,23 +47,28 @@ static int send_head(struct job_cycle *job, const char *method, const char *quer
                                        "Content-Length: %" PRId64 "\r\n\r\n",
                                        method, job->workspace.id, target, size);
 
-    return keeper_visit(job->workspaces, &job->workspace, job->workspace_key, visit, err) < 0
-               ? err->code
-               : saving_write(job, visit, slice_of(head), err);
+    if (job->visit->keeper && stream_peer_gone(&job->visit->stream))
+        saving_abandon(job);
+    if (!job->visit->keeper &&
+        keeper_visit(job->workspaces, &job->workspace, job->workspace_key, job->visit, err) < 0)
+        return err->code;
+    return saving_write(job, slice_of(head), err);
 }
 
-int saving_start(struct job_cycle *job, const char *path, int64_t size, int mode,
-                 struct keeper_visit *visit, struct error *err)
+int saving_start(struct job_cycle *job, const char *path, int64_t size, int mode, struct error *err)
 {
-    _auto_free_ char *query = xasprintf("file?force=true&mode=%d&path=", mode);
+    _auto_free_ char *query = xasprintf("file?force=true&sync=false&mode=%d&path=", mode);
 
-    return send_head(job, "PUT", query, path, size, visit, err);
+    return send_head(job, "PUT", query, path, size, err);
 }
 
 int saving_make_folder(struct job_cycle *job, const char *path, struct error *err)
 {
-    _auto_keeper_visit_ struct keeper_visit visit = NO_VISIT;
+    return send_head(job, "POST", "dir?force=true&sync=false&path=", path, 0, err)
+               ?: saving_finish(job, err);
+}
 
-    return send_head(job, "POST", "dir?force=true&path=", path, 0, &visit, err)
-               ?: saving_finish(job, &visit, err);
+int saving_sync(struct job_cycle *job, struct error *err)
+{
+    return send_head(job, "POST", "sync?path=", "/", 0, err) ?: saving_finish(job, err);
 }

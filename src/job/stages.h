@@ -1,4 +1,4 @@
-/* The stages of a job, in order. Private to this folder. */
+/* The stages of a job, in order. For this folder and for tasks. */
 #pragma once
 
 #include "job/job.h"
@@ -12,3 +12,8 @@ int job_install_packages(struct job_cycle *job, struct error *err);
 int job_run_program(struct job_cycle *job, struct error *err);
 /* Delivers all that it can. It fails if a regular file did not reach a place where it was due. */
 int job_collect_outputs(struct job_cycle *job, struct error *err);
+
+/* After a failure: where the guest broke off because the sandbox ended, says why that was. */
+int job_explain(struct job_cycle *job, struct error *err);
+/* Ends the workload, and collects the outputs within a time limit of their own. */
+int job_wind_up(struct job_cycle *job, struct error *err);

@@ -43,6 +43,10 @@ int volume_read_query(struct volume_request *request, struct error *err)
         return err->code;
     request->force = r == 0 ? UNSET : strcasecmp(buffer_text(&value), "true") == 0;
 
+    if ((r = url_query_get(query, "sync", &value, err)) < 0)
+        return r;
+    request->defers_sync = r > 0 && strcasecmp(buffer_text(&value), "false") == 0;
+
     if ((r = url_query_get(query, "path", &value, err)) <= 0)
         return r < 0 ? r : fail(err, -EINVAL, "'path' is required");
     _auto_free_ char *absolute = xasprintf("/%s", buffer_text(&value));

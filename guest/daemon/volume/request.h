@@ -13,6 +13,7 @@ struct volume_request {
     int proc_fds; /* /proc/self/fd, from before the root changed */
     char path[PATH_MAX];
     int64_t uid, gid, mode, depth, force; /* each may be UNSET */
+    bool defers_sync; /* the client will ask for one when it has written everything */
 };
 
 int volume_read_query(struct volume_request *request, struct error *err);

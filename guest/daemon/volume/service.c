@@ -95,7 +95,7 @@ static int set_ownership(const struct volume_request *request, struct error *err
     if (chown(request->path, (uid_t)request->uid, (gid_t)request->gid) < 0 ||
         (request->mode != UNSET && chmod(request->path, (mode_t)request->mode) < 0))
         return fail_errno(err, "change '%s'", request->path);
-    return volume_sync(err);
+    return request->defers_sync ? 0 : volume_sync(err);
 }
 
 static int make_directory(struct volume_request *request, struct error *err)
@@ -145,6 +145,16 @@ static int remove_path(struct volume_request *request, struct error *err)
     return 0;
 }
 
+static int sync_all(struct volume_request *request, struct error *err)
+{
+    _auto_close_ int root = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (root < 0 || syncfs(root) < 0)
+        return fail_errno(err, "sync the workspace");
+    http_respond(request->exchange, 204, NULL, SLICE(""));
+    return 0;
+}
+
 static const struct {
     const char *method, *path;
     int (*handle)(struct volume_request *request, struct error *err);
@@ -156,6 +166,7 @@ static const struct {
     {"GET", "/volumecontent/*/path", describe_path},
     {"PATCH", "/volumecontent/*/path", update_path},
     {"DELETE", "/volumecontent/*/path", remove_path},
+    {"POST", "/volumecontent/*/sync", sync_all},
 };
 
 static int dispatch(struct http_exchange *exchange, struct error *err)

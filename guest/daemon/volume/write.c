@@ -84,10 +84,11 @@ int volume_write_file(struct volume_request *request, struct error *err)
     if (receive(request, fd, err) < 0)
         return err->code;
     if (fchown(fd, owner.uid, owner.gid) < 0 ||
-        fchmod(fd, request->mode == UNSET ? FILE_MODE : (mode_t)request->mode) < 0 || fsync(fd) < 0)
+        fchmod(fd, request->mode == UNSET ? FILE_MODE : (mode_t)request->mode) < 0 ||
+        (!request->defers_sync && fsync(fd) < 0))
         return fail_errno(err, "write '%s'", request->path);
 
-    if (publish(request, fd, folder, err) < 0 || volume_sync(err) < 0)
+    if (publish(request, fd, folder, err) < 0 || (!request->defers_sync && volume_sync(err) < 0))
         return err->code;
     return volume_respond(request, 201, err);
 }

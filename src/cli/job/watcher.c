@@ -9,8 +9,9 @@
 #include "base/encoding.h"
 #include "base/fd.h"
 #include "base/file.h"
-#include "cli/client/session.h"
+#include "cli/job/order.h"
 #include "job/lines.h"
+#include "job/request.h"
 
 #define IMAGES_MAX 1000
 #define IMAGE_BYTES_MAX (1024 * MIB)
@@ -192,14 +193,14 @@ static int receive(void *lines, struct slice piece, struct error *err)
     return event_lines_receive(lines, piece, err);
 }
 
-int watcher_follow(struct watcher *watcher, struct remote_call call, struct error *err)
+int watcher_follow(struct watcher *watcher, const json_t *request, const char *const *paths,
+                   struct error *err)
 {
     struct event_lines lines = {on_event, watcher, BUFFER(2 * REMOTE_REPLY_MAX)};
+    const struct remote_call call = {"POST", JOB_PATH, .receive = receive, .context = &lines,
+                                     .endless = true};
 
-    call.receive = receive;
-    call.context = &lines;
-    call.endless = true;
-    int r = remote_perform(watcher->remote, &call, err);
+    int r = order_submit(watcher->remote, call, request, paths, err);
     input_stop(take_ptr(&watcher->input));
     buffer_free(&lines.pending);
 

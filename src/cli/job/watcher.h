@@ -23,5 +23,6 @@ struct watcher {
     int status;
 };
 
-/* Makes the call, which names the job. Returns the program's status, or -ETIME. */
-int watcher_follow(struct watcher *watcher, struct remote_call call, struct error *err);
+/* Submits the job, as order_submit() does. Returns the program's status, or -ETIME. */
+int watcher_follow(struct watcher *watcher, const json_t *request, const char *const *paths,
+                   struct error *err);
