@@ -37,9 +37,17 @@ struct sandbox_size {
     uint32_t disk_mb;
 };
 
+/* From the weakest to the strongest. The values are stored. */
+enum isolation {
+    ISOLATION_NAMESPACE,
+    ISOLATION_MICROVM,
+    ISOLATION_COUNT,
+};
+
 struct sandbox_spec {
     char template_name[TEMPLATE_NAME_SIZE];
     struct sandbox_size size; /* sandboxes of the default size are prepared ahead */
+    uint32_t isolation;
 };
 
 struct sandbox_usage {
@@ -62,6 +70,9 @@ enum end_cause {
     END_HOST_RESTART,
     END_SERVER_STOPPED,
     END_GUEST_EXITED,
+    END_VM_CRASHED,
+    END_VM_HUNG,
+    END_VM_GARBLED,
     END_CAUSE_COUNT,
 };
 

@@ -8,6 +8,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -32,6 +33,7 @@
 
 /* What the guest takes with it. */
 struct luggage {
+    const struct stand_in *stand_in;
     struct cgroup_doors doors;
     int listener;
     int log;
@@ -79,6 +81,7 @@ static int pack_luggage(const struct site *site, const char *id, struct luggage 
 /* PID 1 of the new namespaces, from its birth to the guest's first instruction. */
 static int become_guest(const struct site *site, struct luggage *luggage, struct error *err)
 {
+    const struct stand_in *stand_in = luggage->stand_in;
     char go;
 
     /* Limits first: all that follows is charged to the sandbox, which sees its cgroup as "/". */
@@ -104,7 +107,7 @@ static int become_guest(const struct site *site, struct luggage *luggage, struct
         null,
         [GUEST_FD_LISTENER] = luggage->listener,
         [GUEST_FD_LOG] = luggage->log,
-        [GUEST_FD_WARM_KERNEL] = luggage->kernel[0],
+        [GUEST_FD_WARM_KERNEL] = stand_in ? stand_in->socket_fd : luggage->kernel[0],
         [GUEST_FD_MEMORY_EVENTS] = luggage->doors.memory_events,
         [GUEST_FD_JOIN_FIRST] = luggage->doors.work[0],
         luggage->doors.work[1],
@@ -119,7 +122,8 @@ static int become_guest(const struct site *site, struct luggage *luggage, struct
     if (fcntl(luggage->control[0], F_SETFD, FD_CLOEXEC) < 0 || confine_set_limits() < 0 ||
         confine_finish(&site->filter) < 0)
         return fail_errno(err, "confine the guest");
-    execve(GUEST_PROGRAM, (char *[]){"areia-guest", NULL}, (char *[]){NULL});
+    const char *program = stand_in ? stand_in->program : GUEST_PROGRAM;
+    execve(program, (char *[]){basename(program), NULL}, (char *[]){NULL});
     return fail_errno(err, "run the guest");
 }
 
@@ -186,7 +190,9 @@ static int furnish(const struct site *site, const struct launch_order *order,
     if (setns(launched->fds[LAUNCHED_FD_GUEST], CLONE_NEWNS | CLONE_NEWNET) < 0 ||
         chdir(site->stage) < 0)
         return fail_errno(err, "enter the sandbox");
-    return rootfs_assemble(&parts, err);
+    if (rootfs_assemble(&parts, err) < 0)
+        return err->code;
+    return order->stand_in ? order->stand_in->furnish(order->stand_in, &parts, err) : 0;
 }
 
 static int await_exec(int control, struct error *err)
@@ -202,7 +208,7 @@ int sandbox_launch(const struct site *site, const struct launch_order *order,
                    struct launched *launched, struct error *err)
 {
     _auto_free_ char *witness = xasprintf("%s/%s", site->cgroups.path[CGROUP_PIDS], order->id);
-    struct luggage luggage;
+    struct luggage luggage = {.stand_in = order->stand_in};
 
     if (cgroup_create(&site->cgroups, order->id, &order->size, &luggage.doors, err) < 0 ||
         uids_claim(witness, &launched->root_uid, err) < 0 ||

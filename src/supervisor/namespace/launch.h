@@ -20,11 +20,23 @@ struct site {
 int site_prepare(struct site *site, struct error *err);
 char *site_disk_path(const struct site *site, const char *id);
 
+struct rootfs_parts;
+
+/* Another program of ours in the guest's place, which is started as the guest would be. */
+struct stand_in {
+    const char *program;
+    int socket_fd; /* becomes its GUEST_FD_WARM_KERNEL */
+    /* As the host's root, in the stage, before anything runs: adds to the tree in "root". */
+    int (*furnish)(const struct stand_in *self, const struct rootfs_parts *parts,
+                   struct error *err);
+};
+
 struct launch_order {
     const char *id;
     struct sandbox_size size;
     const char *template_root;
-    int zygote_socket; /* or -1 */
+    int zygote_socket;               /* or -1 */
+    const struct stand_in *stand_in; /* or NULL */
 };
 
 enum {
