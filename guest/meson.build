@@ -8,6 +8,16 @@ guest_daemon = static_library(
   include_directories: includes, dependencies: guest_dependencies,
 )
 
+# libfuse loads modules only if an option names one, so its dlopen() is left out of static programs.
+fuse = declare_dependency(
+  dependencies: dependency('fuse3', static: true),
+  link_args: '-Wl,--wrap=dlopen,--defsym=__wrap_dlopen=abort',
+)
+guest_share = static_library(
+  'share', run_command(sources, 'vm/share', check: true).stdout().split(),
+  include_directories: includes, dependencies: fuse,
+)
+
 # Static, so that it runs in any image. The sanitizers cannot be linked that way.
 guest_programs = [
   executable(
