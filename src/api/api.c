@@ -6,6 +6,7 @@
 #include "api/router.h"
 #include "base/fd.h"
 #include "base/log.h"
+#include "ledger/ledger.h"
 #include "sandbox/lifecycle.h"
 #include "store/setting.h"
 #include "supervisor/client.h"
@@ -13,6 +14,8 @@
 #include "workspace/workspace.h"
 
 #define DAY_MS ((int64_t)24 * 60 * 60 * 1000)
+/* A store on SQLite has one gateway. */
+#define LEDGER_OWNER "local"
 
 struct api {
     struct api_call blank; /* what every call starts as */
@@ -63,6 +66,9 @@ int api_start(const struct instance *instance, const struct api_settings *settin
     /* The last server may have died between a deletion and its purge. */
     if (store_purge(call.store, err) < 0)
         log_warning("purge the store: %s", err->message);
+
+    if (ledger_open(call.store, LEDGER_OWNER, &call.ledger, err) < 0)
+        return err->code;
 
     const struct sandboxes_setup setup = {
         .instance = instance,

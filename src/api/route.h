@@ -9,6 +9,7 @@
 #define API_PAGE_MAX 100
 #define API_PATH_ARGUMENTS_MAX 3
 
+struct ledger;
 struct network;
 struct record;
 struct seed;
@@ -19,6 +20,7 @@ struct api_call {
     const struct instance *instance;
     struct store *store;
     struct vault *vault;
+    const struct ledger *ledger;
     struct network *network;
     struct sandboxes *sandboxes;
     struct workspaces *workspaces;
@@ -41,7 +43,7 @@ struct api_call {
 
 /* A table ends with an entry of zeroes. A handler's failure becomes {"code", "message"}:
  *   -EINVAL 400   -EACCES 401   -EPERM 403   -ENOENT, -ESRCH 404   -EEXIST 409   -EFBIG 413
- *   -ETXTBSY 409   -ENOSPC 507   -EKEYEXPIRED 402   -EBADRQC 405
+ *   -ETXTBSY 409   -ENOSPC 507   -ENOCREDIT 402   -EBADRQC 405
  *   -EDQUOT 429   -ENOSYS 501   -EBUSY, -EAGAIN, -ETIMEDOUT, -ECONN* 503   others 500 */
 struct api_route {
     const char *method;
@@ -61,6 +63,8 @@ extern const struct api_route telemetry_routes[];
 extern const struct api_route secret_routes[];
 extern const struct api_route network_routes[];
 extern const struct api_route receipt_routes[];
+extern const struct api_route credit_routes[];
+extern const struct api_route mcp_routes[];
 
 /* Sets `team` and `key_id` from X-API-Key, or from "Authorization: Bearer KEY". */
 int api_authenticate(struct api_call *call, struct error *err);

@@ -14,8 +14,8 @@
 #include "ledger/amount.h"
 #include "store/team.h"
 
-/* The balance or a cap is spent: HTTP 402. No system call of ours gives this number. */
-#define ENOCREDIT ENOANO
+/* The balance or a cap is spent: HTTP 402. */
+#define ENOCREDIT EKEYEXPIRED
 
 #define LEDGER_ID_SIZE 40
 #define LEDGER_ITEM_SIZE 256
@@ -47,6 +47,10 @@ struct reservation {
     struct payer payer;
     char item[LEDGER_ITEM_SIZE];
 };
+
+/* At a gateway's start: recovers what `owner` left. The result lasts as long as the process. */
+int ledger_open(struct store *store, const char *owner, const struct ledger **ret_ledger,
+                struct error *err);
 
 /* `key_id` and `task_id` may be NULL. */
 struct payer payer_of(const char *team_id, const char *key_id, const char *task_id);

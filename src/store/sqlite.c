@@ -263,12 +263,22 @@ void store_rows_free(struct store_rows *rows)
     *rows = (struct store_rows){0};
 }
 
-int store_begin(struct store *store, struct error *err)
+static int begin(struct store *store, const char *script, struct error *err)
 {
     pthread_mutex_lock(&store->lock);
 
-    int r = store_run_script(store, "PRAGMA synchronous = FULL; BEGIN IMMEDIATE", err);
+    int r = store_run_script(store, script, err);
     return r < 0 ? store_end(store, r, err) : 0;
+}
+
+int store_begin(struct store *store, struct error *err)
+{
+    return begin(store, "PRAGMA synchronous = FULL; BEGIN IMMEDIATE", err);
+}
+
+int store_begin_unsynced(struct store *store, struct error *err)
+{
+    return begin(store, "BEGIN IMMEDIATE", err);
 }
 
 int store_end(struct store *store, int result, struct error *err)

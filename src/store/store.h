@@ -59,6 +59,8 @@ void store_rows_free(struct store_rows *rows);
  *     r = store_begin(store, err);
  *     return r < 0 ? r : store_end(store, do_the_work(store, err), err); */
 int store_begin(struct store *store, struct error *err);
+/* As store_begin(), but the commit does not wait for the disk: a power cut may lose it, whole. */
+int store_begin_unsynced(struct store *store, struct error *err);
 int store_end(struct store *store, int result, struct error *err);
 /* store_run() in a transaction of its own. */
 int store_run_durably(struct store *store, const char *sql, const struct store_value *args,
