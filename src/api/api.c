@@ -73,6 +73,7 @@ int api_start(const struct instance *instance, const struct api_settings *settin
     const struct sandboxes_setup setup = {
         .instance = instance,
         .store = call.store,
+        .ledger = call.ledger,
         .vault = call.vault,
         .workspaces = call.workspaces,
         .seed = &seed,

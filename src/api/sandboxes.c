@@ -52,6 +52,7 @@ static int create(struct api_call *call, int64_t default_timeout_s, struct error
     _auto_sandbox_ struct sandbox *sandbox = NULL;
     _auto_request_ struct sandbox_request request = {
         .team = &call->team,
+        .key_id = call->key_id,
         .body = call->body,
         .idempotency_key = call->idempotency_key,
         .workspace_key = call->workspace_key,

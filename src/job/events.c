@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/encoding.h"
 #include "base/utf8.h"
+#include "sandbox/lifecycle.h"
 
 #define PING_MS 15000
 
@@ -77,6 +78,8 @@ int job_check_in(struct job_cycle *job, struct error *err)
 
     if (now >= job->deadline)
         return fail(err, -ETIME, "the time ran out");
+    if (job->sandbox && sandbox_check_credit(job->sandbox, err) < 0)
+        return err->code;
     if (job->audience)
         return job->audience->check_in(job->audience->context, err);
     if (job->exchange->progress == RESPONSE_NONE)

@@ -58,6 +58,7 @@ static void stop_workload(struct job_cycle *job)
 
 int job_wind_up(struct job_cycle *job, struct error *err)
 {
+    sandbox_set_saving(job->sandbox, SAVING_NOW);
     if (sandbox_set_timeout(job->sandboxes, job->sandbox, COLLECTION_S, TIMEOUT_REPLACE, err) < 0)
         return err->code;
 
@@ -115,6 +116,7 @@ void job_perform(struct job_cycle *job)
 
     /* Whoever sees the last event may count on the sandbox being gone. */
     if (job->request.keeps_sandbox && r != -ECANCELED) {
+        sandbox_set_saving(job->sandbox, SAVING_NONE);
         sandbox_release(&job->sandbox);
         job->sandbox = NULL;
     }

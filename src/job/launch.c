@@ -69,6 +69,8 @@ static int create(struct job_cycle *job, const json_t *body, int64_t lifetime_s,
 {
     _auto_request_ struct sandbox_request request = {
         .team = &job->team,
+        .key_id = job->key_id,
+        .task_id = job->task_id,
         .body = body,
         .workspace_key = job->workspace_key,
         .timeout_s = job->request.timeout_s,
@@ -77,7 +79,10 @@ static int create(struct job_cycle *job, const json_t *body, int64_t lifetime_s,
     if (sandbox_request_parse(&request, err) < 0)
         return err->code;
     request.timeout_s = lifetime_s;
-    return sandbox_create(job->sandboxes, &request, &job->sandbox, err);
+    if (sandbox_create(job->sandboxes, &request, &job->sandbox, err) < 0)
+        return err->code;
+    sandbox_set_saving(job->sandbox, SAVING_LATER);
+    return 0;
 }
 
 int job_launch(struct job_cycle *job, int64_t lifetime_s, struct error *err)

@@ -165,7 +165,7 @@ static int set_up(struct sandboxes *all, const struct launch *launch, struct liv
         init_guest(all, launch, &live->sandbox, err) < 0 ||
         record_set_ready(all->store, id, err) < 0)
         return fail_start(err);
-    return 0;
+    return meter_start(all, live, err);
 }
 
 static int start(struct sandboxes *all, struct launch *launch, struct live *live, struct error *err)
@@ -173,7 +173,8 @@ static int start(struct sandboxes *all, struct launch *launch, struct live *live
     struct record *record = &launch->record;
     int64_t timeout_ms = 1000 * launch->request->timeout_s;
 
-    int r = plan_launch(all, launch, err);
+    live->meter.payer = payer_of(record->team_id, launch->request->key_id, launch->request->task_id);
+    int r = ledger_admit(all->ledger, &live->meter.payer, err) ?: plan_launch(all, launch, err);
     if (r < 0)
         return r;
 

@@ -20,6 +20,7 @@ static const struct {
     [END_HOST_RESTART] = {"host_restart", "the host restarted"},
     [END_SERVER_STOPPED] = {"server_stopped", "the server was stopped"},
     [END_GUEST_EXITED] = {"guest_exited", "its init process exited"},
+    [END_OUT_OF_CREDITS] = {"out_of_credits", "its credits ran out"},
 };
 
 const char *end_cause_name(enum end_cause cause)
@@ -43,6 +44,8 @@ int sandbox_finish(struct sandboxes *all, const char *id, enum end_cause cause, 
                    struct error *err)
 {
     _auto_live_ struct live *live = registry_find(all, slice_of(id));
+
+    cause = meter_stop(all, live, id, cause, unix_ms);
 
     /* In this order, whoever sees the end finds the whole log, and whoever misses the sandbox
      * finds the cause. */
@@ -123,11 +126,11 @@ int sandbox_set_timeout(struct sandboxes *all, const struct sandbox *sandbox, in
     struct live *live = live_of(sandbox);
 
     pthread_mutex_lock(&live->lock);
-    int64_t now = clock_unix_ms(), deadline = now + 1000 * timeout_s;
+    int64_t deadline = clock_unix_ms() + 1000 * timeout_s;
     if (change == TIMEOUT_EXTEND && deadline < live->deadline_unix_ms)
         deadline = live->deadline_unix_ms;
 
-    int r = supervisor_set_timeout(all->instance, sandbox->id, deadline - now, err);
+    int r = meter_set_deadline(all, live, deadline, err);
     if (r >= 0) {
         live->deadline_unix_ms = deadline;
         r = record_set_deadline(all->store, sandbox->id, deadline, err);

@@ -4,6 +4,7 @@
 
 #include "sandbox/request.h"
 
+struct ledger;
 struct vault;
 struct network;
 struct workspaces;
@@ -11,6 +12,7 @@ struct workspaces;
 struct sandboxes_setup {
     const struct instance *instance;
     struct store *store;
+    const struct ledger *ledger;
     struct vault *vault;
     struct workspaces *workspaces;
     const struct seed *seed;
@@ -36,6 +38,17 @@ enum timeout_change {
 int sandbox_set_timeout(struct sandboxes *all, const struct sandbox *sandbox, int64_t timeout_s,
                         enum timeout_change change, struct error *err);
 int sandbox_kill(struct sandboxes *all, const struct sandbox *sandbox, struct error *err);
+
+/* A sandbox that runs out of credits is stopped at once, unless its user has outputs to save. */
+enum saving {
+    SAVING_NONE,
+    SAVING_LATER, /* its user calls sandbox_check_credit() every second, and stops the work */
+    SAVING_NOW,   /* the work has stopped; sandbox_set_timeout() gives time to copy */
+};
+
+void sandbox_set_saving(const struct sandbox *sandbox, enum saving saving);
+/* -ENOCREDIT if the work must stop. No I/O. */
+int sandbox_check_credit(const struct sandbox *sandbox, struct error *err);
 
 /* -ESRCH with a message that gives the cause, unless that is END_NONE. */
 int fail_sandbox_gone(struct error *err, const char *id, enum end_cause cause);

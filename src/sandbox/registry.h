@@ -10,6 +10,7 @@
 #include <sys/queue.h>
 
 #include "base/thread.h"
+#include "sandbox/meter.h"
 #include "sandbox/record.h"
 
 #define REGISTRY_BUCKETS 4096
@@ -30,6 +31,7 @@ struct live {
 
     pthread_mutex_t lock; /* for the rest, and for its journals */
     int64_t deadline_unix_ms;
+    struct meter meter;
     int log_fd;
     int64_t logged_unix_ms;
     int64_t log_spent_ms; /* see BURST_LINES */
@@ -44,6 +46,7 @@ LIST_HEAD(live_list, live);
 struct sandboxes {
     const struct instance *instance;
     struct store *store;
+    const struct ledger *ledger;
     struct vault *vault;
     struct workspaces *workspaces;
     struct network *network;

@@ -10,6 +10,7 @@
 
 struct sandbox_request {
     const struct team *team;
+    const char *key_id, *task_id; /* whom its time is charged to; either may be NULL */
     const json_t *body;
     struct slice idempotency_key;
     struct slice workspace_key;

@@ -35,6 +35,7 @@ static int adopt(struct sandboxes *all, const struct record *record, struct erro
     _auto_live_ struct live *live = live_new(record);
     live->cpu_ns = status.usage.cpu_ns;
     live->logged_unix_ms = clock_unix_ms();
+    meter_adopt(live);
     registry_add(all, live);
     registry_name(all, live, record->id);
     if (logs_open(all, live, err) < 0)
@@ -162,7 +163,7 @@ static void *collect_logs(void *all)
 
 static int start_threads(struct sandboxes *all, struct error *err)
 {
-    void *(*const threads[])(void *) = {store_ends, collect_logs, keep_house};
+    void *(*const threads[])(void *) = {store_ends, collect_logs, keep_house, meter_watch};
 
     for (size_t i = 0; i < ARRAY_SIZE(threads); i++) {
         int r = thread_start(threads[i], all, NULL);
@@ -181,6 +182,7 @@ int sandboxes_start(const struct sandboxes_setup *setup, struct sandboxes **ret_
     *all = (struct sandboxes){
         .instance = setup->instance,
         .store = setup->store,
+        .ledger = setup->ledger,
         .vault = setup->vault,
         .workspaces = setup->workspaces,
         .seed = *setup->seed,

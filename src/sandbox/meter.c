@@ -1,0 +1,195 @@
+#include "sandbox/meter.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "ledger/lease.h"
+#include "sandbox/end.h"
+#include "sandbox/lifecycle.h"
+#include "supervisor/client.h"
+
+#define ROUND_MS 250
+#define SETTLE_EVERY_MS ((int64_t)5 * 60 * 1000)
+/* How soon a running sandbox notices its team's first credits. */
+#define UNMETERED_CHECK_MS 5000
+
+/* The free time between the end of the credits and the supervisor's deadline: for the gateway to
+ * act first, for a job to notice, and for it to copy its outputs. */
+static const int64_t grace_ms[] = {
+    [SAVING_NONE] = 3000, [SAVING_LATER] = 30000, [SAVING_NOW] = 600000};
+
+static int renew(struct sandboxes *all, struct live *live, int64_t deadline, struct error *err)
+{
+    const struct sandbox_spec *spec = &live->sandbox.spec;
+    struct meter *meter = &live->meter;
+    const struct lease lease = {
+        .sandbox_id = live->sandbox.id,
+        .template_name = spec->template_name,
+        .payer = meter->payer,
+        .cpu = spec->size.cpu,
+        .memory_mb = spec->size.memory_mb,
+        .wanted_until_unix_ms = deadline,
+    };
+    int64_t now = clock_unix_ms(), until = 0;
+
+    meter->renew_unix_ms = now;
+    int r = lease_renew(all->ledger, &lease, now, &until, err);
+    meter->has_run_out = r == -ENOCREDIT;
+    if (meter->has_run_out)
+        meter->paid_until_unix_ms = now;
+    if (r < 0)
+        return r;
+
+    meter->paid_until_unix_ms = until;
+    meter->renew_unix_ms += until == LEDGER_UNLIMITED ? UNMETERED_CHECK_MS
+                            : until >= deadline       ? SETTLE_EVERY_MS
+                                                      : MIN(SETTLE_EVERY_MS, (until - now) / 2);
+    return 0;
+}
+
+static int tell_supervisor(struct sandboxes *all, const struct live *live, int64_t deadline,
+                           struct error *err)
+{
+    int64_t grace = grace_ms[live->meter.has_run_out ? live->meter.saving : SAVING_NONE];
+    int64_t end = MIN(deadline - grace, live->meter.paid_until_unix_ms) + grace;
+
+    return supervisor_set_timeout(all->instance, live->sandbox.id, MAX(end - clock_unix_ms(), 0),
+                                  err);
+}
+
+int meter_start(struct sandboxes *all, struct live *live, struct error *err)
+{
+    WITH_LOCK(&live->lock);
+
+    if (renew(all, live, live->deadline_unix_ms, err) < 0)
+        return err->code;
+    live->meter.is_running = true;
+    return live->meter.paid_until_unix_ms < live->deadline_unix_ms
+               ? tell_supervisor(all, live, live->deadline_unix_ms, err)
+               : 0;
+}
+
+void meter_adopt(struct live *live)
+{
+    live->meter = (struct meter){
+        .payer = payer_of(live->sandbox.team_id, NULL, NULL),
+        .is_running = true,
+    };
+}
+
+int meter_set_deadline(struct sandboxes *all, struct live *live, int64_t unix_ms, struct error *err)
+{
+    const struct meter *meter = &live->meter;
+
+    if (meter->is_running && !meter->has_run_out && unix_ms > meter->paid_until_unix_ms) {
+        int r = renew(all, live, unix_ms, err);
+
+        if (r < 0 && (r != -ENOCREDIT || meter->saving == SAVING_NONE))
+            return r;
+    }
+    return tell_supervisor(all, live, unix_ms, err);
+}
+
+static bool was_cut_short(struct sandboxes *all, const char *id, int64_t unix_ms)
+{
+    _auto_record_ struct record record = {0};
+    struct error ignored;
+
+    return record_load(all->store, id, &record, &ignored) > 0 && record.end_unix_ms > unix_ms + 1000;
+}
+
+enum end_cause meter_stop(struct sandboxes *all, struct live *live, const char *id,
+                          enum end_cause cause, int64_t unix_ms)
+{
+    struct error err;
+
+    if (live) {
+        WITH_LOCK(&live->lock);
+        live->meter.is_running = false;
+    }
+
+    /* Nobody knows when a host went down, so its last stretch is free. */
+    int ran_out = lease_end(all->ledger, id, cause == END_HOST_RESTART ? 0 : unix_ms, &err);
+    if (ran_out < 0)
+        log_warning("the credits of %s stay reserved until a restart: %s", id, err.message);
+
+    if (cause != END_TIMEOUT || !(ran_out > 0 || (live && live->meter.has_run_out)))
+        return cause;
+    return was_cut_short(all, id, unix_ms) ? END_OUT_OF_CREDITS : cause;
+}
+
+/* What becomes of a sandbox that cannot pay. Its meter has stopped, and no lock is held. */
+static int out_of_credits(struct sandboxes *all, struct live *live, struct error *err)
+{
+    /* The first cause stays, and the supervisor will report a kill. */
+    int r = record_set_end(all->store, live->sandbox.id, END_OUT_OF_CREDITS, clock_unix_ms(), err);
+
+    sandbox_discard(all, live->sandbox.id);
+    return r;
+}
+
+static int keep_paid(struct sandboxes *all, struct live *live, struct error *err)
+{
+    struct meter *meter = &live->meter;
+    struct sandbox_status status = {0};
+    WITH_LOCK(&live->lock);
+
+    if (!meter->is_running || meter->has_run_out || clock_unix_ms() < meter->renew_unix_ms)
+        return 0;
+
+    /* The registry learns of an end only after the teardown, which is not to be charged. */
+    if (meter->paid_until_unix_ms != LEDGER_UNLIMITED) {
+        int r = supervisor_status(all->instance, live->sandbox.id, &status, err);
+
+        if (r < 0 || status.cause != END_NONE || status.frozen)
+            return r;
+    }
+
+    int r = renew(all, live, live->deadline_unix_ms, err);
+    if ((r < 0 && r != -ENOCREDIT) || meter->paid_until_unix_ms == LEDGER_UNLIMITED)
+        return r;
+    return tell_supervisor(all, live, live->deadline_unix_ms, err);
+}
+
+static bool must_stop(struct live *live)
+{
+    WITH_LOCK(&live->lock);
+
+    if (!live->meter.is_running || !live->meter.has_run_out || live->meter.saving != SAVING_NONE)
+        return false;
+    live->meter.is_running = false;
+    return true;
+}
+
+static void visit(struct sandboxes *all, struct live *live)
+{
+    struct error err;
+
+    int r = keep_paid(all, live, &err);
+    if (must_stop(live))
+        r = out_of_credits(all, live, &err);
+    if (r < 0 && r != -ESRCH)
+        log_warning("meter sandbox %s: %s", live->sandbox.id, err.message);
+}
+
+void *meter_watch(void *all)
+{
+    for (;; clock_sleep_ms(ROUND_MS))
+        registry_each(all, visit);
+    return NULL;
+}
+
+void sandbox_set_saving(const struct sandbox *sandbox, enum saving saving)
+{
+    live_of(sandbox)->meter.saving = saving;
+}
+
+int sandbox_check_credit(const struct sandbox *sandbox, struct error *err)
+{
+    const struct meter *meter = &live_of(sandbox)->meter;
+
+    if (meter->has_run_out && meter->saving != SAVING_NOW)
+        return fail(err, -ENOCREDIT, "out of credits: the balance or a cap was spent while it ran");
+    return 0;
+}

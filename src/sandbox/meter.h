@@ -1,0 +1,38 @@
+/* Charges for the time that sandboxes run. Private to this folder.
+ *
+ * The supervisor is never given a deadline much past the time that is reserved, so a sandbox stops
+ * with the credits even if there is no gateway. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "ledger/ledger.h"
+#include "sandbox/lifecycle.h"
+
+struct live;
+
+/* Under the sandbox's lock, but for the atomic fields. */
+struct meter {
+    struct payer payer;
+    bool is_running;
+    int64_t paid_until_unix_ms; /* LEDGER_UNLIMITED for an unmetered team */
+    int64_t renew_unix_ms;
+    atomic_bool has_run_out;
+    _Atomic enum saving saving;
+};
+
+/* Once the sandbox has its record and its deadline, and again whenever it resumes. -ENOCREDIT. */
+int meter_start(struct sandboxes *all, struct live *live, struct error *err);
+/* For one that an earlier gateway started. The next round renews its lease. */
+void meter_adopt(struct live *live);
+/* Charges until `unix_ms`. Calling it twice does no harm, and `live` is NULL if the registry lacks
+ * the sandbox. Returns `cause`, or END_OUT_OF_CREDITS for a timeout that the meter had set. */
+enum end_cause meter_stop(struct sandboxes *all, struct live *live, const char *id,
+                          enum end_cause cause, int64_t unix_ms);
+
+/* Gives the supervisor this deadline, or as much of it as is paid. The caller holds the lock. */
+int meter_set_deadline(struct sandboxes *all, struct live *live, int64_t unix_ms,
+                       struct error *err);
+
+/* The thread that renews leases, and stops what cannot pay. */
+void *meter_watch(void *all);
