@@ -62,6 +62,8 @@ int meter_start(struct sandboxes *all, struct live *live, struct error *err)
 {
     WITH_LOCK(&live->lock);
 
+    if (live->meter.has_ended)
+        return 0;
     if (renew(all, live, live->deadline_unix_ms, err) < 0)
         return err->code;
     live->meter.is_running = true;
@@ -107,6 +109,7 @@ enum end_cause meter_stop(struct sandboxes *all, struct live *live, const char *
     if (live) {
         WITH_LOCK(&live->lock);
         live->meter.is_running = false;
+        live->meter.has_ended |= cause != END_NONE;
     }
 
     /* Nobody knows when a host went down, so its last stretch is free. */

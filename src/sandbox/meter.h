@@ -14,7 +14,7 @@ struct live;
 /* Under the sandbox's lock, but for the atomic fields. */
 struct meter {
     struct payer payer;
-    bool is_running;
+    bool is_running, has_ended;
     int64_t paid_until_unix_ms; /* LEDGER_UNLIMITED for an unmetered team */
     int64_t renew_unix_ms;
     atomic_bool has_run_out;
@@ -26,7 +26,8 @@ int meter_start(struct sandboxes *all, struct live *live, struct error *err);
 /* For one that an earlier gateway started. The next round renews its lease. */
 void meter_adopt(struct live *live);
 /* Charges until `unix_ms`. Calling it twice does no harm, and `live` is NULL if the registry lacks
- * the sandbox. Returns `cause`, or END_OUT_OF_CREDITS for a timeout that the meter had set. */
+ * the sandbox. `cause` is END_NONE for one that may resume. Returns `cause`, or
+ * END_OUT_OF_CREDITS for a timeout that the meter had set. */
 enum end_cause meter_stop(struct sandboxes *all, struct live *live, const char *id,
                           enum end_cause cause, int64_t unix_ms);
 

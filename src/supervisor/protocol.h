@@ -73,6 +73,7 @@ enum end_cause {
     END_VM_CRASHED,
     END_VM_HUNG,
     END_VM_GARBLED,
+    END_OUT_OF_CREDITS,
     END_CAUSE_COUNT,
 };
 
