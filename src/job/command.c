@@ -4,7 +4,7 @@
 
 #include "job/events.h"
 #include "job/guest.h"
-#include "job/process_stream.h"
+#include "sandbox/process_stream.h"
 
 struct running {
     struct job_cycle *job;

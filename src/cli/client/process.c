@@ -5,7 +5,7 @@
 
 #include "cli/client/input.h"
 #include "cli/client/session.h"
-#include "job/process_stream.h"
+#include "sandbox/process_stream.h"
 
 /* The stream that answers Start. */
 struct events {

@@ -1,3 +1,75 @@
 #include "store/migrations.h"
 
-const char migration_009_templates[] = "";
+const char migration_009_templates[] =
+    "CREATE TABLE templates ("
+    "  id TEXT PRIMARY KEY,"
+    "  team_id TEXT NOT NULL REFERENCES teams (id) ON DELETE CASCADE,"
+    "  name TEXT NOT NULL,"
+    "  is_public BIGINT NOT NULL DEFAULT 0,"
+    "  created_ms BIGINT NOT NULL,"
+    "  updated_ms BIGINT NOT NULL,"
+    "  spawned_ms BIGINT NOT NULL DEFAULT 0,"
+    "  spawn_count BIGINT NOT NULL DEFAULT 0,"
+    "  build_count BIGINT NOT NULL DEFAULT 0,"
+    "  UNIQUE (team_id, name));"
+
+    /* `number` orders a template's builds, and `tags` are those it takes once it is ready. While
+     * it runs, `owner` names its gateway and `sandbox_id` the sandbox of its step. */
+    "CREATE TABLE template_builds ("
+    "  id TEXT PRIMARY KEY,"
+    "  template_id TEXT NOT NULL REFERENCES templates (id) ON DELETE CASCADE,"
+    "  number BIGINT NOT NULL,"
+    "  status BIGINT NOT NULL DEFAULT 0,"
+    "  tags TEXT NOT NULL,"
+    "  cpu BIGINT NOT NULL,"
+    "  memory_mb BIGINT NOT NULL,"
+    "  disk_mb BIGINT NOT NULL,"
+    "  root TEXT NOT NULL,"
+    "  snapshot_id TEXT NOT NULL,"
+    "  content TEXT NOT NULL DEFAULT '',"
+    "  step TEXT NOT NULL DEFAULT '',"
+    "  reason TEXT NOT NULL DEFAULT '',"
+    "  owner TEXT NOT NULL DEFAULT '',"
+    "  sandbox_id TEXT NOT NULL DEFAULT '',"
+    "  created_ms BIGINT NOT NULL,"
+    "  updated_ms BIGINT NOT NULL,"
+    "  untagged_ms BIGINT NOT NULL DEFAULT 0,"
+    "  UNIQUE (template_id, number));"
+    "CREATE INDEX template_builds_by_root ON template_builds (root);"
+    "CREATE INDEX template_builds_by_snapshot ON template_builds (snapshot_id);"
+
+    "CREATE TABLE template_tags ("
+    "  template_id TEXT NOT NULL REFERENCES templates (id) ON DELETE CASCADE,"
+    "  tag TEXT NOT NULL,"
+    "  build_id TEXT NOT NULL REFERENCES template_builds (id) ON DELETE CASCADE,"
+    "  created_ms BIGINT NOT NULL,"
+    "  PRIMARY KEY (template_id, tag));"
+    "CREATE INDEX template_tags_by_build ON template_tags (build_id);"
+
+    "CREATE TABLE template_logs ("
+    "  build_id TEXT NOT NULL REFERENCES template_builds (id) ON DELETE CASCADE,"
+    "  number BIGINT NOT NULL,"
+    "  time_ms BIGINT NOT NULL,"
+    "  level BIGINT NOT NULL,"
+    "  step TEXT NOT NULL,"
+    "  message TEXT NOT NULL,"
+    "  PRIMARY KEY (build_id, number));"
+
+    /* The cache: the layer that a step made, and what it had to report. */
+    "CREATE TABLE template_steps ("
+    "  team_id TEXT NOT NULL REFERENCES teams (id) ON DELETE CASCADE,"
+    "  digest TEXT NOT NULL,"
+    "  layer TEXT NOT NULL,"
+    "  result TEXT NOT NULL,"
+    "  used_ms BIGINT NOT NULL,"
+    "  PRIMARY KEY (team_id, digest));"
+
+    /* What a supervisor has been asked to define. A row outlives its build, until that is undone. */
+    "CREATE TABLE template_roots ("
+    "  name TEXT PRIMARY KEY,"
+    "  build_id TEXT NOT NULL,"
+    "  owner TEXT NOT NULL);"
+
+    "ALTER TABLE sandboxes ADD COLUMN template_id TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE sandboxes ADD COLUMN template_alias TEXT NOT NULL DEFAULT '';"
+    "CREATE INDEX sandboxes_by_root ON sandboxes (template) WHERE template_id <> '';";

@@ -1,4 +1,4 @@
-#include "job/process_stream.h"
+#include "sandbox/process_stream.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
