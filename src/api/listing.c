@@ -18,19 +18,20 @@ struct listing {
     int64_t limit;
 };
 
-/* Nothing is ever paused, so that state selects nothing. */
 static int read_states(const json_t *query, bool knows_ended, struct record_filter *filter,
                        struct error *err)
 {
     struct slice states = json_slice(json_field(query, "state"));
 
-    filter->running = states.len == 0;
+    filter->running = filter->paused = states.len == 0;
     for (struct slice state; slice_take_field(&states, ',', &state);) {
         if (slice_is(state, "running"))
             filter->running = true;
         else if (slice_is(state, "ended") && knows_ended)
             filter->ended = true;
-        else if (!slice_is(state, "paused"))
+        else if (slice_is(state, "paused"))
+            filter->paused = true;
+        else
             return fail(err, -EINVAL, "'state' takes running%s",
                         knows_ended ? ", paused and ended" : " and paused");
     }
@@ -66,7 +67,7 @@ static int read_listing(const json_t *query, bool knows_ended, struct listing *l
         return err->code;
 
     if (*template && sandbox_template_name(template, listing->template_name, err) < 0)
-        filter->running = filter->ended = false;
+        filter->running = filter->paused = filter->ended = false;
     filter->template_name = listing->template_name;
     return 0;
 }
@@ -106,6 +107,7 @@ static int list(struct api_call *call, int64_t default_limit, bool knows_ended, 
 
 static int list_v1(struct api_call *call, struct error *err)
 {
+    json_object_set_new(call->query, "state", json_string("running")); /* it knows no other */
     return list(call, INT64_MAX, false, err);
 }
 

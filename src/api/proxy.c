@@ -6,6 +6,7 @@
 
 #include "api/proxy_access.h"
 #include "http/relay.h"
+#include "sandbox/pause.h"
 #include "workspace/workspace.h"
 
 /* A call to the guest has no such limit: a client may read a command's output much later. */
@@ -19,6 +20,7 @@ struct visit {
     struct sandbox *sandbox;
     char port[sizeof "65535"];
     struct buffer host;
+    struct attachment attachment;
 };
 
 static void visit_free(struct visit *visit)
@@ -50,6 +52,14 @@ static void respond_not_found(const struct visit *visit, enum end_cause cause)
     respond_about(visit, 502, message, json_pack("{s:s}", "cause", end_cause_name(cause)));
 }
 
+static void respond_paused(const struct visit *visit, const struct error *err)
+{
+    _auto_free_ char *message = xasprintf("The sandbox was not found: it is paused%s%s",
+                                          err ? ", and " : "", err ? err->message : "");
+
+    respond_about(visit, 502, message, json_pack("{s:s}", "state", "paused"));
+}
+
 static void respond_about_port(const struct visit *visit, int status, const char *message)
 {
     respond_about(visit, status, message, json_pack("{s:i}", "port", visit->route->port));
@@ -69,7 +79,9 @@ static void respond_to_failure(const struct visit *visit, struct error *err)
     }
 
     enum end_cause cause = end_cause_of(visit);
-    if (cause != END_NONE || err->code == -ESRCH || err->code == -ECANCELED) {
+    if (cause == END_NONE && (visit->attachment.was_cut || sandbox_is_paused(visit->sandbox))) {
+        respond_paused(visit, NULL);
+    } else if (cause != END_NONE || err->code == -ESRCH || err->code == -ECANCELED) {
         respond_not_found(visit, cause);
     } else if (err->code == -EAGAIN) {
         http_add_header(visit->exchange, "Retry-After", "1");
@@ -159,7 +171,9 @@ static bool is_running(void *context)
 
 static bool has_not_ended(void *context)
 {
-    return end_cause_of(context) == END_NONE;
+    const struct visit *visit = context;
+
+    return !visit->attachment.was_cut && end_cause_of(visit) == END_NONE;
 }
 
 static int relay_over(struct visit *visit, struct upstream *upstream, struct error *err)
@@ -178,8 +192,11 @@ static int relay_over(struct visit *visit, struct upstream *upstream, struct err
     if (upstream->stream.fd < 0)
         r = proxy_connect(visit->proxy, visit->sandbox, port, &upstream->stream, err);
     if (r >= 0)
+        r = sandbox_attach(visit->sandbox, upstream->stream.fd, &visit->attachment, err);
+    if (r >= 0)
         r = http_relay(visit->exchange, &relay, err);
-    upstream->reusable = relay.upstream_reusable;
+    sandbox_detach(&visit->attachment);
+    upstream->reusable = relay.upstream_reusable && !visit->attachment.was_cut;
     return r;
 }
 
@@ -217,12 +234,29 @@ static void forward(struct visit *visit)
 
     bool was_idle = upstream->stream.fd >= 0;
     int r = relay_over(visit, upstream, &err);
-    if (r == -ENOTCONN && was_idle && is_repeatable(exchange)) {
+    if (r == -ENOTCONN && was_idle && !visit->attachment.was_cut && is_repeatable(exchange)) {
         stream_close(&upstream->stream);
         r = relay_over(visit, upstream, &err);
     }
     if (r < 0 && exchange->progress == RESPONSE_NONE)
         respond_to_failure(visit, &err);
+}
+
+/* SDKs ask after a sandbox's health when a stream breaks, which must not undo the pause. */
+static void wake_and_forward(struct visit *visit)
+{
+    const struct http_head *head = &visit->exchange->request.head;
+    bool only_asks = proxy_is_guest_port(visit->route->port) && slice_is(head->path, "/health");
+    struct error err;
+
+    if (only_asks && sandbox_is_paused(visit->sandbox))
+        respond_paused(visit, NULL);
+    else if (only_asks || sandbox_wake(visit->proxy->sandboxes, visit->sandbox, &err) >= 0)
+        forward(visit);
+    else if (err.code == -ESRCH)
+        respond_to_failure(visit, &err);
+    else
+        respond_paused(visit, &err);
 }
 
 /* As on E2B, any page may call envd: what admits it is a token, which no browser adds unasked. */
@@ -263,7 +297,7 @@ void proxy_serve(const struct proxy *proxy, struct http_exchange *exchange,
         .proxy = proxy,
         .exchange = exchange,
         .route = route,
-        .sandbox = names_sandbox ? sandbox_find(proxy->sandboxes, slice_of(route->id))
+        .sandbox = names_sandbox ? sandbox_find_any(proxy->sandboxes, slice_of(route->id))
                                  : proxy_find_signer(proxy->sandboxes, head),
         .host = BUFFER(KIB),
     };
@@ -278,5 +312,5 @@ void proxy_serve(const struct proxy *proxy, struct http_exchange *exchange,
     else if (proxy_check_access(head, visit.sandbox, route->port, &err) < 0)
         respond_to_refusal(&visit, &err);
     else
-        forward(&visit);
+        wake_and_forward(&visit);
 }

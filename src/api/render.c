@@ -28,22 +28,41 @@ json_t *render_sandbox(const struct sandbox *sandbox, const char *domain)
     return object;
 }
 
+static void render_pause(const struct record *record, json_t *object)
+{
+    json_object_set_new(object, "pauseMode",
+                        json_string(record->depth == DEPTH_DISK_FILES ? "filesystem" : "full"));
+    json_object_set_new(object, "pauseDepth",
+                        json_string(record->depth == DEPTH_FROZEN ? "frozen" : "disk"));
+    if (record->expires_unix_ms)
+        json_object_set_new(object, "expiresAt", json_from_time(record->expires_unix_ms));
+    if (*record->pause_note)
+        json_object_set_new(object, "staysFrozen", json_from_bytes(slice_of(record->pause_note)));
+}
+
 json_t *render_record(const struct record *record)
 {
     json_t *object = render_identity(record->id, &record->spec);
     bool ended = record->cause != END_NONE;
+    bool paused = !ended && record->depth != DEPTH_RUNNING;
+    int64_t retention_s = record->policy.retention_s;
 
     json_object_set_new(object, "diskSizeMB", json_integer(record->spec.size.disk_mb));
-    json_object_set_new(object, "state", json_string(ended ? "ended" : "running"));
+    json_object_set_new(object, "state",
+                        json_string(ended    ? "ended"
+                                    : paused ? "paused"
+                                             : "running"));
     json_object_set_new(object, "startedAt", json_from_time(record->started_unix_ms));
     json_object_set_new(object, "endAt", json_from_time(record->end_unix_ms));
     json_object_set(object, "metadata", record->metadata);
     json_object_set(object, "volumeMounts", record->mounts);
 
-    /* Some SDKs require these, although they say nothing here. */
-    json_object_set_new(object, "pausedRetentionSeconds", json_null());
+    json_object_set_new(object, "pausedRetentionSeconds",
+                        retention_s ? json_integer(retention_s) : json_null());
     json_object_set_new(object, "expiresAt", json_null());
 
+    if (paused)
+        render_pause(record, object);
     if (ended) {
         json_object_set_new(object, "endedAt", json_from_time(record->end_unix_ms));
         json_object_set_new(object, "endCause", json_string(end_cause_name(record->cause)));

@@ -57,6 +57,7 @@ struct api_route {
 };
 
 extern const struct api_route sandbox_routes[];
+extern const struct api_route pausing_routes[];
 extern const struct api_route listing_routes[];
 extern const struct api_route volume_routes[];
 extern const struct api_route telemetry_routes[];
@@ -77,6 +78,8 @@ int api_status_of(int code);
 
 /* The caller's running sandbox that the first path argument names, or -ESRCH. */
 int api_find_sandbox(struct api_call *call, struct sandbox **ret_sandbox, struct error *err);
+/* The same, and finds paused ones too. */
+int api_find_any_sandbox(struct api_call *call, struct sandbox **ret_sandbox, struct error *err);
 /* -ESRCH unless the first path argument names a sandbox of the caller's, running or ended. */
 int api_check_sandbox(struct api_call *call, struct error *err);
 /* The same, and gives its record. */

@@ -12,16 +12,14 @@
 
 /* The first match wins: "/sandboxes/metrics" must come before "/sandboxes/{}". */
 static const struct api_route *const tables[] = {
-    telemetry_routes, sandbox_routes, listing_routes, secret_routes,
-    network_routes,   volume_routes,  receipt_routes,
+    telemetry_routes, sandbox_routes, pausing_routes, listing_routes,
+    secret_routes,    network_routes, volume_routes,  receipt_routes,
 };
 
 /* The parts of E2B's API that a client may ask for in vain. Each covers the paths below it. */
 static const struct {
     const char *path, *feature;
 } missing[] = {
-    {"/sandboxes/{}/pause", "pausing"},
-    {"/sandboxes/{}/paused-retention", "pausing"},
     {"/sandboxes/{}/fork", "forking"},
     {"/sandboxes/{}/snapshots", "snapshots"},
     {"/snapshots", "snapshots"},

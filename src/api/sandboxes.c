@@ -6,6 +6,7 @@
 #include "api/route.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/network.h"
+#include "sandbox/pause.h"
 
 #define V1_TIMEOUT_S 15
 #define V2_TIMEOUT_S 300
@@ -33,10 +34,10 @@ int api_check_sandbox(struct api_call *call, struct error *err)
     return api_load_record(call, &record, err);
 }
 
-int api_find_sandbox(struct api_call *call, struct sandbox **ret_sandbox, struct error *err)
+int api_find_any_sandbox(struct api_call *call, struct sandbox **ret_sandbox, struct error *err)
 {
     const char *id = call->arguments[0];
-    _auto_sandbox_ struct sandbox *sandbox = sandbox_find(call->sandboxes, slice_of(id));
+    _auto_sandbox_ struct sandbox *sandbox = sandbox_find_any(call->sandboxes, slice_of(id));
     _auto_record_ struct record record = {0};
 
     if (sandbox && strcmp(sandbox->team_id, call->team.id) == 0) {
@@ -45,6 +46,18 @@ int api_find_sandbox(struct api_call *call, struct sandbox **ret_sandbox, struct
     }
     int r = api_load_record(call, &record, err);
     return r < 0 ? r : fail_sandbox_gone(err, id, record.cause);
+}
+
+int api_find_sandbox(struct api_call *call, struct sandbox **ret_sandbox, struct error *err)
+{
+    _auto_sandbox_ struct sandbox *sandbox = NULL;
+
+    if (api_find_any_sandbox(call, &sandbox, err) < 0)
+        return err->code;
+    if (sandbox_is_paused(sandbox))
+        return fail_sandbox_paused(err, sandbox->id);
+    *ret_sandbox = take_ptr(&sandbox);
+    return 0;
 }
 
 static int create(struct api_call *call, int64_t default_timeout_s, struct error *err)
@@ -89,16 +102,18 @@ static int show_record(struct api_call *call, struct error *err)
     json_object_set_new(call->reply, "domain", json_string(call->domain));
     json_object_set(call->reply, "network", record.ingress);
     json_object_set_new(call->reply, "lifecycle",
-                        json_pack("{s:s, s:b}", "onTimeout", "kill", "autoResume", false));
+                        json_pack("{s:s, s:b}", "onTimeout",
+                                  record.policy.on_timeout == ON_TIMEOUT_KILL ? "kill" : "pause",
+                                  "autoResume", record.policy.auto_resume));
     return record.cause == END_NONE ? network_describe(call->network, record.id, call->reply, err)
                                     : 0;
 }
 
-static int show_running(struct api_call *call, struct error *err)
+static int show_sandbox(struct api_call *call, struct error *err)
 {
     _auto_sandbox_ struct sandbox *sandbox = NULL;
 
-    int r = api_find_sandbox(call, &sandbox, err);
+    int r = api_find_any_sandbox(call, &sandbox, err);
     if (r >= 0)
         r = show_record(call, err);
     if (r < 0)
@@ -130,7 +145,7 @@ static int kill_sandbox(struct api_call *call, struct error *err)
 {
     _auto_sandbox_ struct sandbox *sandbox = NULL;
 
-    int r = api_find_sandbox(call, &sandbox, err);
+    int r = api_find_any_sandbox(call, &sandbox, err);
     return r < 0 ? r : sandbox_kill(call->sandboxes, sandbox, err);
 }
 
@@ -159,63 +174,14 @@ static int refresh(struct api_call *call, struct error *err)
     return r < 0 ? r : change_timeout(call, sandbox, "duration", V1_TIMEOUT_S, TIMEOUT_EXTEND, err);
 }
 
-static int check_same_size(const json_t *body, const char *key, int64_t actual, struct error *err)
-{
-    int64_t wanted = actual;
-
-    int r = json_read_int(body, key, 1, INT32_MAX, &wanted, err);
-    if (r >= 0 && wanted != actual)
-        return fail(err, -EINVAL, "'%s' is not supported here: a running sandbox keeps its size",
-                    key);
-    return r;
-}
-
-static int check_keeps_memory(const json_t *body, struct error *err)
-{
-    bool keeps = true;
-
-    int r = json_read_bool(body, "memory", &keeps, err);
-    return keeps
-               ? r
-               : fail(err, -EINVAL, "'memory: false' is not supported: this server has no pausing");
-}
-
-static int connect_sandbox(struct api_call *call, struct error *err)
-{
-    _auto_sandbox_ struct sandbox *sandbox = NULL;
-
-    int r = api_find_sandbox(call, &sandbox, err);
-    if (r < 0)
-        return r;
-    if (check_keeps_memory(call->body, err) < 0 ||
-        check_same_size(call->body, "cpuCount", sandbox->spec.size.cpu, err) < 0 ||
-        check_same_size(call->body, "memoryMB", sandbox->spec.size.memory_mb, err) < 0 ||
-        change_timeout(call, sandbox, "timeout", V2_TIMEOUT_S, TIMEOUT_EXTEND, err) < 0)
-        return err->code;
-    call->reply = render_sandbox(sandbox, call->domain);
-    return 0;
-}
-
-/* Older SDKs connect by resuming, and take this conflict for success. */
-static int resume(struct api_call *call, struct error *err)
-{
-    _auto_sandbox_ struct sandbox *sandbox = NULL;
-
-    int r = api_find_sandbox(call, &sandbox, err);
-    return r < 0 ? r : fail(err, -EEXIST, "sandbox '%s' is already running", sandbox->id);
-}
-
 const struct api_route sandbox_routes[] = {
     {"POST", "/v2/sandboxes", 201, create_v2},
     {"POST", "/sandboxes", 201, create_v1},
     {"DELETE", "/sandboxes/{}", 204, kill_sandbox},
-    {"GET", "/sandboxes/{}", 200, show_running},
+    {"GET", "/sandboxes/{}", 200, show_sandbox},
     {"GET", "/areia/v1/sandboxes/{}", 200, show_record},
     {"GET", "/unstable/sandboxes/{}/record", 200, show_run},
     {"POST", "/sandboxes/{}/timeout", 204, set_timeout},
     {"POST", "/sandboxes/{}/refreshes", 204, refresh},
-    {"POST", "/v2/sandboxes/{}/connect", 200, connect_sandbox},
-    {"POST", "/sandboxes/{}/connect", 200, connect_sandbox},
-    {"POST", "/sandboxes/{}/resume", 201, resume},
     {0},
 };

@@ -156,6 +156,9 @@ static int set_up(struct sandboxes *all, const struct launch *launch, struct liv
 {
     const char *id = launch->record.id;
 
+    if (live->policy.on_timeout != ON_TIMEOUT_KILL &&
+        supervisor_freeze_at_deadline(all->instance, id, err) < 0)
+        return fail_start(err);
     if (mount_plan_apply(all->workspaces, &launch->mounts, id, err) < 0)
         return err->code;
     if (record_insert(all->store, &launch->record, err) < 0 ||
@@ -173,7 +176,8 @@ static int start(struct sandboxes *all, struct launch *launch, struct live *live
     struct record *record = &launch->record;
     int64_t timeout_ms = 1000 * launch->request->timeout_s;
 
-    live->meter.payer = payer_of(record->team_id, launch->request->key_id, launch->request->task_id);
+    live->meter.payer =
+        payer_of(record->team_id, launch->request->key_id, launch->request->task_id);
     int r = ledger_admit(all->ledger, &live->meter.payer, err) ?: plan_launch(all, launch, err);
     if (r < 0)
         return r;
@@ -219,6 +223,7 @@ int sandbox_create(struct sandboxes *all, const struct sandbox_request *request,
         .record = {.spec = request->spec,
                    .metadata = request->metadata,
                    .ingress = request->ingress,
+                   .policy = request->policy,
                    .idempotency = idempotency_of(all, request)},
     };
     memcpy(launch.record.team_id, request->team->id, sizeof launch.record.team_id);

@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "sandbox/lifecycle.h"
 #include "sandbox/logs.h"
 #include "sandbox/network.h"
+#include "sandbox/pause/state.h"
 #include "supervisor/client.h"
 
 static const struct {
@@ -58,30 +58,53 @@ int sandbox_finish(struct sandboxes *all, const char *id, enum end_cause cause, 
     return r < 0 ? fail_context(err, "store the end of %s", id) : 0;
 }
 
+int sandbox_ask_supervisor(struct sandboxes *all, const char *id, struct sandbox_status *ret_status,
+                           struct error *err)
+{
+    /* The supervisor remembers an end until it is stored, unless the host goes down. */
+    int r = supervisor_status(all->instance, id, ret_status, err);
+    if (r != -ESRCH)
+        return r;
+
+    *ret_status =
+        (struct sandbox_status){.cause = END_HOST_RESTART, .ended_unix_ms = clock_unix_ms()};
+    return 0;
+}
+
 int sandbox_refresh(struct sandboxes *all, const char *id, struct sandbox_status *ret_status,
                     struct error *err)
 {
-    struct sandbox_status status = {0};
+    _auto_live_ struct live *live = registry_find(all, slice_of(id));
+    int r;
 
-    /* The supervisor remembers an end until it is stored, unless the host goes down. */
-    int r = supervisor_status(all->instance, id, &status, err);
-    if (r == -ESRCH)
-        status =
-            (struct sandbox_status){.cause = END_HOST_RESTART, .ended_unix_ms = clock_unix_ms()};
-    else if (r < 0)
+    if (live && pthread_mutex_trylock(&live->turn) == 0) {
+        r = pause_settle(all, live, ret_status, err);
+        pthread_mutex_unlock(&live->turn);
         return r;
+    }
 
-    if (status.cause != END_NONE &&
-        sandbox_finish(all, id, status.cause, status.ended_unix_ms, err) < 0)
-        return err->code;
-    *ret_status = status;
-    return 0;
+    /* Whoever has the turn may take long, and may have moved the sandbox to disk. */
+    r = supervisor_status(all->instance, id, ret_status, err);
+    if (r == -ESRCH) {
+        *ret_status = (struct sandbox_status){.frozen = true};
+        return 0;
+    }
+    if (r < 0 || ret_status->cause == END_NONE)
+        return r;
+    return sandbox_finish(all, id, ret_status->cause, ret_status->ended_unix_ms, err);
+}
+
+enum end_cause sandbox_stored_cause(struct sandboxes *all, const char *id)
+{
+    _auto_record_ struct record record = {0};
+    struct error err;
+
+    return record_load(all->store, id, &record, &err) > 0 ? record.cause : END_NONE;
 }
 
 enum end_cause sandbox_end_cause(struct sandboxes *all, struct slice id)
 {
-    _auto_sandbox_ struct sandbox *sandbox = sandbox_find(all, id);
-    _auto_record_ struct record record = {0};
+    _auto_sandbox_ struct sandbox *sandbox = sandbox_find_any(all, id);
     struct sandbox_status status = {0};
     char name[SANDBOX_ID_SIZE];
     struct error err;
@@ -89,15 +112,14 @@ enum end_cause sandbox_end_cause(struct sandboxes *all, struct slice id)
     if (sandbox && sandbox_refresh(all, sandbox->id, &status, &err) == 0 &&
         status.cause == END_NONE)
         return END_NONE;
-    if (!slice_copy(id, name, sizeof name) || record_load(all->store, name, &record, &err) <= 0)
-        return END_NONE;
-    return record.cause;
+    return slice_copy(id, name, sizeof name) ? sandbox_stored_cause(all, name) : END_NONE;
 }
 
 int sandbox_kill(struct sandboxes *all, const struct sandbox *sandbox, struct error *err)
 {
-    int r = supervisor_kill(all->instance, sandbox->id, err);
+    WITH_LOCK(&live_of(sandbox)->turn);
 
+    int r = supervisor_kill(all->instance, sandbox->id, err);
     if (r == -ESRCH)
         return fail_sandbox_gone(err, sandbox->id, sandbox_end_cause(all, slice_of(sandbox->id)));
     if (r < 0)
@@ -120,24 +142,29 @@ void sandbox_discard(struct sandboxes *all, const char *id)
         log_warning("%s", err.message);
 }
 
+int sandbox_move_deadline(struct sandboxes *all, const struct sandbox *sandbox, int64_t timeout_s,
+                          enum timeout_change change, struct error *err)
+{
+    struct live *live = live_of(sandbox);
+    int64_t deadline = clock_unix_ms() + 1000 * timeout_s;
+    WITH_LOCK(&live->lock);
+
+    if (change == TIMEOUT_EXTEND && deadline < live->deadline_unix_ms)
+        deadline = live->deadline_unix_ms;
+    if (meter_set_deadline(all, live, deadline, err) < 0)
+        return err->code;
+    live->deadline_unix_ms = deadline;
+    return record_set_deadline(all->store, sandbox->id, deadline, err) < 0 ? err->code : 0;
+}
+
 int sandbox_set_timeout(struct sandboxes *all, const struct sandbox *sandbox, int64_t timeout_s,
                         enum timeout_change change, struct error *err)
 {
     struct live *live = live_of(sandbox);
+    WITH_LOCK(&live->turn);
 
-    pthread_mutex_lock(&live->lock);
-    int64_t deadline = clock_unix_ms() + 1000 * timeout_s;
-    if (change == TIMEOUT_EXTEND && deadline < live->deadline_unix_ms)
-        deadline = live->deadline_unix_ms;
-
-    int r = meter_set_deadline(all, live, deadline, err);
-    if (r >= 0) {
-        live->deadline_unix_ms = deadline;
-        r = record_set_deadline(all->store, sandbox->id, deadline, err);
-    }
-    pthread_mutex_unlock(&live->lock);
-
-    if (r == -ESRCH)
-        return fail_sandbox_gone(err, sandbox->id, sandbox_end_cause(all, slice_of(sandbox->id)));
-    return r < 0 ? r : 0;
+    int r = sandbox_move_deadline(all, sandbox, timeout_s, change, err);
+    if (r != -ESRCH)
+        return r;
+    return pause_settle_alive(all, live, err) ?: fail_sandbox_paused(err, sandbox->id);
 }

@@ -1,6 +1,7 @@
 /* The one way out of the registry for a sandbox that had a name. Private to this folder. */
 #pragma once
 
+#include "sandbox/lifecycle.h"
 #include "sandbox/registry.h"
 
 /* Stores an end and lets go of what the sandbox held. Any thread that learns of an end calls it,
@@ -8,9 +9,19 @@
 int sandbox_finish(struct sandboxes *all, const char *id, enum end_cause cause, int64_t unix_ms,
                    struct error *err);
 
-/* Asks the supervisor, and finishes the sandbox if it has ended. */
+/* The cause in its record, without asking the supervisor. */
+enum end_cause sandbox_stored_cause(struct sandboxes *all, const char *id);
+
+/* As supervisor_status(), but one that the supervisor does not know ended with the host. */
+int sandbox_ask_supervisor(struct sandboxes *all, const char *id, struct sandbox_status *ret_status,
+                           struct error *err);
+/* Asks the supervisor, and stores what is new: an end, or a pause at the deadline. */
 int sandbox_refresh(struct sandboxes *all, const char *id, struct sandbox_status *ret_status,
                     struct error *err);
+
+/* sandbox_set_timeout(), for a caller that holds the turn. */
+int sandbox_move_deadline(struct sandboxes *all, const struct sandbox *sandbox, int64_t timeout_s,
+                          enum timeout_change change, struct error *err);
 
 /* Kills one that no client has been told of. */
 void sandbox_discard(struct sandboxes *all, const char *id);

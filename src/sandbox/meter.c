@@ -76,7 +76,7 @@ void meter_adopt(struct live *live)
 {
     live->meter = (struct meter){
         .payer = payer_of(live->sandbox.team_id, NULL, NULL),
-        .is_running = true,
+        .is_running = live->depth == DEPTH_RUNNING,
     };
 }
 
@@ -98,7 +98,8 @@ static bool was_cut_short(struct sandboxes *all, const char *id, int64_t unix_ms
     _auto_record_ struct record record = {0};
     struct error ignored;
 
-    return record_load(all->store, id, &record, &ignored) > 0 && record.end_unix_ms > unix_ms + 1000;
+    return record_load(all->store, id, &record, &ignored) > 0 &&
+           record.end_unix_ms > unix_ms + 1000;
 }
 
 enum end_cause meter_stop(struct sandboxes *all, struct live *live, const char *id,
@@ -122,14 +123,14 @@ enum end_cause meter_stop(struct sandboxes *all, struct live *live, const char *
     return was_cut_short(all, id, unix_ms) ? END_OUT_OF_CREDITS : cause;
 }
 
-/* What becomes of a sandbox that cannot pay. Its meter has stopped, and no lock is held. */
+/* A sandbox that cannot pay is paused. Its meter has stopped, and no lock is held. */
 static int out_of_credits(struct sandboxes *all, struct live *live, struct error *err)
 {
-    /* The first cause stays, and the supervisor will report a kill. */
-    int r = record_set_end(all->store, live->sandbox.id, END_OUT_OF_CREDITS, clock_unix_ms(), err);
+    struct sandbox_status status;
 
-    sandbox_discard(all, live->sandbox.id);
-    return r;
+    sandbox_log(all, live->sandbox.id, "warn", "its credits ran out");
+    return supervisor_freeze(all->instance, live->sandbox.id, err)
+               ?: sandbox_refresh(all, live->sandbox.id, &status, err);
 }
 
 static int keep_paid(struct sandboxes *all, struct live *live, struct error *err)

@@ -41,8 +41,11 @@ void metrics_sample(struct sandboxes *all, struct live *live)
     struct sandbox_status status = {0};
     struct error err;
 
+    if (live->depth != DEPTH_RUNNING)
+        return;
     if (sandbox_refresh(all, live->sandbox.id, &status, &err) < 0 ||
-        (status.cause == END_NONE && append_sample(all, live, &status.usage, &err) < 0))
+        (status.cause == END_NONE && !status.frozen &&
+         append_sample(all, live, &status.usage, &err) < 0))
         log_warning("measure %s: %s", live->sandbox.id, err.message);
 }
 

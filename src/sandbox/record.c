@@ -4,12 +4,13 @@
 
 #define COLUMNS                                                                                   \
     "id, team_id, template, cpu, memory_mb, disk_mb, started_ms, end_ms, cause, ready, metadata," \
-    " ingress, idempotency_key, request_digest, mounts"
+    " ingress, idempotency_key, request_digest, mounts, on_timeout, auto_resume, timeout_s,"      \
+    " retention_s, depth, expires_ms, pause_note"
 
-#define SELECT_MATCHING                                                                   \
-    "SELECT " COLUMNS " FROM sandboxes WHERE team_id = $1 AND ready = 1"                  \
-    " AND (cause = 0 AND $2 = 1 OR cause <> 0 AND $3 = 1) AND ($4 = '' OR template = $4)" \
-    " AND started_ms >= $5"
+#define SELECT_MATCHING                                                         \
+    "SELECT " COLUMNS " FROM sandboxes WHERE team_id = $1 AND ready = 1"        \
+    " AND CASE WHEN cause <> 0 THEN $3 WHEN depth <> 0 THEN $8 ELSE $2 END = 1" \
+    " AND ($4 = '' OR template = $4) AND started_ms >= $5"
 
 void record_free(struct record *record)
 {
@@ -21,20 +22,24 @@ void record_free(struct record *record)
 int record_insert(struct store *store, const struct record *record, struct error *err)
 {
     const struct sandbox_size *size = &record->spec.size;
+    const struct pause_policy *policy = &record->policy;
     _auto_free_ char *metadata = json_to_text(record->metadata);
     _auto_free_ char *mounts = record->mounts ? json_to_text(record->mounts) : xstrdup("[]");
     _auto_free_ char *ingress = json_to_text(record->ingress);
 
     return store_run(store,
                      "INSERT INTO sandboxes (" COLUMNS ")"
-                     " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0, 0, $9, $10, $11, $12, $13)",
+                     " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0, 0, $9, $10, $11, $12, $13,"
+                     " $14, $15, $16, $17, 0, 0, '')",
                      STORE_ARGS(STORE_TEXT(record->id), STORE_TEXT(record->team_id),
                                 STORE_TEXT(record->spec.template_name), STORE_INT(size->cpu),
                                 STORE_INT(size->memory_mb), STORE_INT(size->disk_mb),
                                 STORE_INT(record->started_unix_ms), STORE_INT(record->end_unix_ms),
                                 STORE_TEXT(metadata), STORE_TEXT(ingress),
                                 STORE_TEXT(record->idempotency.key),
-                                STORE_TEXT(record->idempotency.digest), STORE_TEXT(mounts)),
+                                STORE_TEXT(record->idempotency.digest), STORE_TEXT(mounts),
+                                STORE_INT(policy->on_timeout), STORE_INT(policy->auto_resume),
+                                STORE_INT(policy->timeout_s), STORE_INT(policy->retention_s)),
                      err);
 }
 
@@ -48,6 +53,15 @@ int record_set_deadline(struct store *store, const char *id, int64_t unix_ms, st
 {
     return store_run(store, "UPDATE sandboxes SET end_ms = $2 WHERE id = $1 AND cause = 0",
                      STORE_ARGS(STORE_TEXT(id), STORE_INT(unix_ms)), err);
+}
+
+int record_set_depth(struct store *store, const char *id, enum depth depth, int64_t end_unix_ms,
+                     struct error *err)
+{
+    return store_run(store,
+                     "UPDATE sandboxes SET depth = $2, end_ms = $3, pause_note = ''"
+                     " WHERE id = $1 AND cause = 0",
+                     STORE_ARGS(STORE_TEXT(id), STORE_INT(depth), STORE_INT(end_unix_ms)), err);
 }
 
 int record_set_end(struct store *store, const char *id, enum end_cause cause, int64_t unix_ms,
@@ -79,12 +93,17 @@ static int query_record(struct store *store, const char *sql, const struct store
         .end_unix_ms = row[7].number,
         .cause = (enum end_cause)row[8].number,
         .ready = row[9].number != 0,
+        .policy = {(enum on_timeout)row[15].number, row[16].number != 0, row[17].number,
+                   row[18].number},
+        .depth = (enum depth)row[19].number,
+        .expires_unix_ms = row[20].number,
     };
     slice_copy(row[0].bytes, record.id, sizeof record.id);
     slice_copy(row[1].bytes, record.team_id, sizeof record.team_id);
     slice_copy(row[2].bytes, record.spec.template_name, sizeof record.spec.template_name);
     slice_copy(row[12].bytes, record.idempotency.key, sizeof record.idempotency.key);
     slice_copy(row[13].bytes, record.idempotency.digest, sizeof record.idempotency.digest);
+    slice_copy(row[21].bytes, record.pause_note, sizeof record.pause_note);
     if (json_parse_object(row[10].bytes, &record.metadata, err) < 0 ||
         json_parse_object(row[11].bytes, &record.ingress, err) < 0 ||
         json_parse(row[14].bytes, &record.mounts, err) < 0) {
@@ -134,13 +153,13 @@ int record_next(struct store *store, const struct record_filter *filter,
     for (;;) {
         struct record record = {0};
 
-        int r =
-            query_record(store, sql,
-                         STORE_ARGS(STORE_TEXT(filter->team_id), STORE_INT(filter->running),
-                                    STORE_INT(filter->ended), STORE_TEXT(filter->template_name),
-                                    STORE_INT(filter->started_from_unix_ms),
-                                    STORE_INT(position->started_unix_ms), STORE_TEXT(position->id)),
-                         &record, err);
+        int r = query_record(store, sql,
+                             STORE_ARGS(STORE_TEXT(filter->team_id), STORE_INT(filter->running),
+                                        STORE_INT(filter->ended), STORE_TEXT(filter->template_name),
+                                        STORE_INT(filter->started_from_unix_ms),
+                                        STORE_INT(position->started_unix_ms),
+                                        STORE_TEXT(position->id), STORE_INT(filter->paused)),
+                             &record, err);
         if (r <= 0)
             return r;
 

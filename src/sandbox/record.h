@@ -1,10 +1,12 @@
 /* What the store knows of a sandbox, from its start until some time after its end. */
 #pragma once
 
+#include "sandbox/pause/policy.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/seed.h"
 
 #define IDEMPOTENCY_KEY_SIZE 256
+#define PAUSE_NOTE_SIZE 512
 
 /* What makes a create request a repeat of an earlier one. Empty if the client sent no key. */
 struct idempotency {
@@ -17,13 +19,17 @@ struct record {
     char team_id[TEAM_ID_SIZE];
     struct sandbox_spec spec;
     int64_t started_unix_ms;
-    int64_t end_unix_ms; /* the deadline while it runs, and afterwards the time of its end */
+    int64_t end_unix_ms; /* the deadline while it runs, then the time of its pause or end */
     enum end_cause cause;
     bool ready; /* it was set up in full; clients see no others */
     json_t *metadata;
     json_t *mounts;  /* [{name, path}] */
     json_t *ingress; /* the inbound fields of E2B's network object */
     struct idempotency idempotency;
+    struct pause_policy policy;
+    enum depth depth;
+    int64_t expires_unix_ms;          /* when a paused one is deleted; 0 for never */
+    char pause_note[PAUSE_NOTE_SIZE]; /* why it stays frozen, if it could not be written out */
 };
 
 /* A place in the order of starts. */
@@ -34,7 +40,7 @@ struct record_position {
 
 struct record_filter {
     const char *team_id;
-    bool running, ended;
+    bool running, paused, ended;
     const char *template_name; /* "" for any */
     json_t *metadata;          /* pairs that must all be there */
     int64_t started_from_unix_ms;
@@ -48,6 +54,8 @@ void record_free(struct record *record);
 int record_insert(struct store *store, const struct record *record, struct error *err);
 int record_set_ready(struct store *store, const char *id, struct error *err);
 int record_set_deadline(struct store *store, const char *id, int64_t unix_ms, struct error *err);
+int record_set_depth(struct store *store, const char *id, enum depth depth, int64_t end_unix_ms,
+                     struct error *err);
 /* The first end that is reported stays. */
 int record_set_end(struct store *store, const char *id, enum end_cause cause, int64_t unix_ms,
                    struct error *err);

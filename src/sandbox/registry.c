@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "sandbox/ingress.h"
+#include "sandbox/pause.h"
 
 #define REPEAT_WAIT_MS 60000
 
@@ -20,6 +21,11 @@ struct live *live_new(const struct record *record)
         .idempotency = record->idempotency,
         .references = 1,
         .stage = LIVE_REMOVED,
+        .is_counted = record->depth == DEPTH_RUNNING || *record->pause_note,
+        .turn = PTHREAD_MUTEX_INITIALIZER,
+        .policy = record->policy,
+        .depth = record->depth,
+        .paused_unix_ms = record->end_unix_ms,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .deadline_unix_ms = record->end_unix_ms,
         .log_fd = -1,
@@ -89,15 +95,21 @@ static struct live *holder_of_key(struct sandboxes *all, const struct live *live
     return NULL;
 }
 
-static bool team_is_full(struct sandboxes *all, const struct live *live, int64_t limit)
+static int check_room(struct sandboxes *all, const struct live *live, int64_t limit,
+                      struct error *err)
 {
     int64_t count = 0;
 
     if ((int64_t)all->count < limit)
-        return false;
+        return 0;
     for (struct live *other = LIST_FIRST(&all->list); other; other = LIST_NEXT(other, in_all))
-        count += same_team(other, live);
-    return count >= limit;
+        count += other != live && other->is_counted && same_team(other, live);
+    if (count < limit)
+        return 0;
+    return fail(err, -EDQUOT,
+                "the team has reached its limit of %" PRId64 " running sandboxes; kill one, or"
+                " have it raised with `areia team set --sandboxes`",
+                limit);
 }
 
 static void insert(struct sandboxes *all, struct live *live)
@@ -123,11 +135,8 @@ int registry_reserve(struct sandboxes *all, struct live *live, int64_t limit,
         if (!condition_wait(&all->settled, &all->lock, deadline))
             return fail(err, -EBUSY, "a request with this Idempotency-Key is still under way");
     }
-    if (team_is_full(all, live, limit))
-        return fail(err, -EDQUOT,
-                    "the team has reached its limit of %" PRId64 " running sandboxes; kill one, or"
-                    " have it raised with `areia team set --sandboxes`",
-                    limit);
+    if (check_room(all, live, limit, err) < 0)
+        return err->code;
 
     insert(all, live);
     return 0;
@@ -138,6 +147,23 @@ void registry_add(struct sandboxes *all, struct live *live)
     WITH_LOCK(&all->lock);
 
     insert(all, live);
+}
+
+int registry_readmit(struct sandboxes *all, struct live *live, int64_t limit, struct error *err)
+{
+    WITH_LOCK(&all->lock);
+
+    if (check_room(all, live, limit, err) < 0)
+        return err->code;
+    live->is_counted = true;
+    return 0;
+}
+
+void registry_set_counted(struct sandboxes *all, struct live *live, bool is_counted)
+{
+    WITH_LOCK(&all->lock);
+
+    live->is_counted = is_counted;
 }
 
 void registry_name(struct sandboxes *all, struct live *live, const char *id)
@@ -211,12 +237,21 @@ struct live *registry_redeem(struct sandboxes *all, uint64_t ticket)
     return live ? hold(live) : NULL;
 }
 
-struct sandbox *sandbox_find(struct sandboxes *all, struct slice id)
+struct sandbox *sandbox_find_any(struct sandboxes *all, struct slice id)
 {
     WITH_LOCK(&all->lock);
     struct live *live = look_up(all, id);
 
     return live && live->stage == LIVE_PUBLISHED ? &hold(live)->sandbox : NULL;
+}
+
+struct sandbox *sandbox_find(struct sandboxes *all, struct slice id)
+{
+    struct sandbox *sandbox = sandbox_find_any(all, id);
+
+    if (sandbox && live_of(sandbox)->depth != DEPTH_RUNNING)
+        sandbox_release(&sandbox);
+    return sandbox;
 }
 
 /* References to those that are published, newest first, and then NULL. */

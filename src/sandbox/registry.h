@@ -28,9 +28,15 @@ struct live {
         LIVE_REMOVED
     } stage;
     LIST_ENTRY(live) in_all, in_bucket;
+    bool is_counted; /* against its team's limit of running sandboxes */
+
+    pthread_mutex_t turn; /* held through each change of these; it comes before any other lock */
+    struct pause_policy policy;
+    _Atomic enum depth depth;
+    _Atomic int64_t deadline_unix_ms, paused_unix_ms;
 
     pthread_mutex_t lock; /* for the rest, and for its journals */
-    int64_t deadline_unix_ms;
+    LIST_HEAD(, attachment) attachments;
     struct meter meter;
     int log_fd;
     int64_t logged_unix_ms;
@@ -74,6 +80,9 @@ int registry_reserve(struct sandboxes *all, struct live *live, int64_t limit,
                      struct sandbox **ret_earlier, struct error *err);
 /* As registry_reserve(), for one that runs already and so cannot be refused. */
 void registry_add(struct sandboxes *all, struct live *live);
+/* Counts a paused one as running again. -EDQUOT if its team has `limit` others. */
+int registry_readmit(struct sandboxes *all, struct live *live, int64_t limit, struct error *err);
+void registry_set_counted(struct sandboxes *all, struct live *live, bool is_counted);
 void registry_name(struct sandboxes *all, struct live *live, const char *id);
 void registry_publish(struct sandboxes *all, struct live *live);
 void registry_remove(struct sandboxes *all, struct live *live);
@@ -84,5 +93,5 @@ struct live *registry_find(struct sandboxes *all, struct slice id);
  * after the sandbox is gone. */
 uint64_t registry_ticket(const struct live *live);
 struct live *registry_redeem(struct sandboxes *all, uint64_t ticket);
-/* Calls `visit`, with no lock held, for each that is published. */
+/* Calls `visit`, with no lock held, for each that is published, paused or not. */
 void registry_each(struct sandboxes *all, void (*visit)(struct sandboxes *, struct live *));

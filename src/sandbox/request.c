@@ -56,24 +56,12 @@ static int refuse(const char *option, const char *feature, struct error *err)
 /* SDKs send these with values that ask for nothing, which are fine. */
 static int refuse_unsupported(const json_t *body, struct error *err)
 {
-    json_t *auto_resume = NULL, *iam = NULL, *tokens = NULL;
-    bool pauses = false, pauses_memory = true, resumes = false;
+    json_t *iam = NULL, *tokens = NULL;
 
-    if (json_read_bool(body, "autoPause", &pauses, err) < 0 ||
-        json_read_bool(body, "autoPauseMemory", &pauses_memory, err) < 0 ||
-        json_read_object(body, "autoResume", &auto_resume, err) < 0 ||
-        json_read_bool(auto_resume, "enabled", &resumes, err) < 0 ||
-        json_read_object(body, "iam", &iam, err) < 0 ||
+    if (json_read_object(body, "iam", &iam, err) < 0 ||
         json_read_object(iam, "tokens", &tokens, err) < 0)
         return err->code;
 
-    if (pauses || !pauses_memory || resumes)
-        return refuse(pauses    ? "autoPause"
-                      : resumes ? "autoResume"
-                                : "autoPauseMemory",
-                      "pausing", err);
-    if (json_field(body, "pausedRetentionSeconds"))
-        return refuse("pausedRetentionSeconds", "pausing", err);
     if (json_object_size(tokens) > 0)
         return refuse("iam", "workload identities", err);
     if (json_field(body, "mcp"))
@@ -215,7 +203,7 @@ int sandbox_request_parse(struct sandbox_request *request, struct error *err)
     if (json_require(body, "templateID", err) < 0 ||
         json_read_text(body, "templateID", &template, err) < 0 ||
         check_idempotency_key(request->idempotency_key, err) < 0 ||
-        refuse_unsupported(body, err) < 0 ||
+        refuse_unsupported(body, err) < 0 || pause_policy_parse(body, &request->policy, err) < 0 ||
         sandbox_read_timeout(body, "timeout", request->team, &request->timeout_s, err) < 0 ||
         read_map(body, "metadata", METADATA_MAX, &request->metadata, err) < 0 ||
         check_areia_keys(request->metadata, err) < 0 ||
@@ -229,5 +217,6 @@ int sandbox_request_parse(struct sandbox_request *request, struct error *err)
 
     if (request->timeout_s == 0)
         return fail(err, -EINVAL, "'timeout' must be at least 1 second");
+    request->policy.timeout_s = request->timeout_s;
     return sandbox_template_name(template, request->spec.template_name, err);
 }

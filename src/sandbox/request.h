@@ -16,6 +16,7 @@ struct sandbox_request {
     struct slice workspace_key;
     struct sandbox_spec spec;
     int64_t timeout_s;
+    struct pause_policy policy;
     const char *secret_names; /* NULL if there are none */
     json_t *metadata, *env_vars, *ingress;
 };

@@ -32,9 +32,9 @@ struct sandbox {
 
 #define _auto_sandbox_ _cleanup_(sandbox_release)
 
-/* A running sandbox, or NULL. No I/O. */
+/* A running sandbox, or NULL; see pause.h for paused ones. No I/O. */
 struct sandbox *sandbox_find(struct sandboxes *all, struct slice id);
-/* The first running sandbox that `matches`, or NULL: a signed URL does not name its sandbox. */
+/* The first that `matches`, paused or not, or NULL: a signed URL does not name its sandbox. */
 struct sandbox *sandbox_search(struct sandboxes *all,
                                bool (*matches)(const struct sandbox *sandbox, void *context),
                                void *context);

@@ -22,8 +22,13 @@
 
 static int adopt(struct sandboxes *all, const struct record *record, struct error *err)
 {
+    _auto_live_ struct live *live = live_new(record);
     struct sandbox_status status = {0};
 
+    live->logged_unix_ms = clock_unix_ms();
+    meter_adopt(live);
+    registry_add(all, live);
+    registry_name(all, live, record->id);
     int r = sandbox_refresh(all, record->id, &status, err);
     if (r < 0 || status.cause != END_NONE)
         return r;
@@ -32,13 +37,8 @@ static int adopt(struct sandboxes *all, const struct record *record, struct erro
         return 0;
     }
 
-    _auto_live_ struct live *live = live_new(record);
     live->cpu_ns = status.usage.cpu_ns;
-    live->logged_unix_ms = clock_unix_ms();
-    meter_adopt(live);
-    registry_add(all, live);
-    registry_name(all, live, record->id);
-    if (logs_open(all, live, err) < 0)
+    if (live->depth <= DEPTH_FROZEN && logs_open(all, live, err) < 0)
         log_warning("%s", err->message);
     registry_publish(all, live);
     return 0;
@@ -133,6 +133,8 @@ static int store_next_end(struct sandboxes *all, struct error *err)
     int r = supervisor_await_end(all->instance, AWAIT_END_MS, &status, err);
     if (r < 0)
         return r == -ETIMEDOUT ? 0 : r;
+    if (status.cause == END_NONE)
+        return sandbox_refresh(all, status.id, &(struct sandbox_status){0}, err);
 
     r = sandbox_finish(all, status.id, status.cause, status.ended_unix_ms, err);
     if (r >= 0 && status.cause != END_KILLED && status.cause != END_TIMEOUT)

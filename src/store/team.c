@@ -86,6 +86,15 @@ int team_find(struct store *store, const char *name, struct team *ret_team, stru
     return r < 0 ? r : 0;
 }
 
+int team_load(struct store *store, const char *id, struct team *ret_team, struct error *err)
+{
+    int r =
+        query_team(store, "SELECT " TEAM_COLUMNS " FROM teams WHERE id = $1", id, ret_team, err);
+    if (r == 0)
+        return fail(err, -ENOENT, "the team has been deleted");
+    return r < 0 ? r : 0;
+}
+
 int team_set_limits(struct store *store, const struct team *team, struct error *err)
 {
     const struct team_limits *limits = &team->limits;
@@ -113,10 +122,12 @@ int team_delete(struct store *store, const struct team *team, struct error *err)
 
     r = store_run_durably(store,
                           "DELETE FROM teams WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM sandboxes"
-                          " WHERE team_id = $1 AND cause = 0 AND end_ms > $2)",
+                          " WHERE team_id = $1 AND cause = 0"
+                          " AND (end_ms > $2 OR depth <> 0 OR on_timeout <> 0))",
                           STORE_ARGS(STORE_TEXT(team->id), STORE_INT(clock_unix_ms())), err);
     if (r == 0)
-        return fail(err, -EBUSY, "team '%s' has running sandboxes; kill them first", team->name);
+        return fail(err, -EBUSY, "team '%s' has running sandboxes, or paused ones; kill them first",
+                    team->name);
     return r < 0 ? r : store_purge(store, err);
 }
 

@@ -40,8 +40,9 @@ extern const struct team_limits team_default_limits;
 int team_create(struct store *store, const char *name, const struct team_limits *limits,
                 struct error *err);
 int team_find(struct store *store, const char *name, struct team *ret_team, struct error *err);
+int team_load(struct store *store, const char *id, struct team *ret_team, struct error *err);
 int team_set_limits(struct store *store, const struct team *team, struct error *err);
-/* Takes along every row that refers to it. -EBUSY while it has running sandboxes. */
+/* Takes along every row that refers to it. -EBUSY while it has running or paused sandboxes. */
 int team_delete(struct store *store, const struct team *team, struct error *err);
 /* Returns the number of teams in the array, which is to be freed. */
 int team_list(struct store *store, struct team **ret_teams, struct error *err);

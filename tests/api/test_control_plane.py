@@ -97,10 +97,9 @@ def test_malformed_bodies(server, body, words):
         ({"envVars": {"A=B": "c"}}, "empty or holds '='"),
         ({"envVars": {"BIG": "x" * 131072}}, "'envVars.BIG' is larger"),
         ({"envVars": {f"V{i}": "x" * 100_000 for i in range(6)}}, "larger than 512 KiB"),
-        ({"autoPause": True}, "'autoPause' is not supported"),
-        ({"autoPauseMemory": False}, "'autoPauseMemory' is not supported"),
-        ({"autoResume": {"enabled": True}}, "'autoResume' is not supported"),
-        ({"pausedRetentionSeconds": 3600}, "'pausedRetentionSeconds' is not supported"),
+        ({"autoPauseMemory": False}, "needs 'autoPause'"),
+        ({"autoPause": True, "autoPauseMemory": False, "autoResume": {"enabled": True}}, "wake"),
+        ({"pausedRetentionSeconds": 60}, "'pausedRetentionSeconds' must be"),
         ({"volumeMounts": [{"name": "v", "path": "/v"}]}, "workspace 'v' was not found"),
         ({"iam": {"tokens": {"T": {}}}}, "'iam' is not supported"),
         ({"mcp": {"github": {}}}, "'mcp' is not supported"),
@@ -133,7 +132,6 @@ def test_unknown_templates(create, name):
         ("GET", "/sandboxes/inone", 404, "'inone' was not found"),
         ("GET", "/sandboxes/a%00b", 400, "percent-encoded"),
         ("GET", "/sandboxes/..%2F..%2Fseed/logs", 404, "was not found"),
-        ("POST", "/sandboxes/inone/fork", 501, "no forking"),
         ("POST", "/v3/templates", 501, "areia template"),
         ("GET", "/v2/sandboxes?limit=101", 400, "'limit' must be a whole number from 1 to 100"),
         ("GET", "/v2/sandboxes?state=ended", 400, "'state' takes running and paused"),
@@ -211,9 +209,3 @@ def test_latest_metrics_of_several(server, sandbox):
 def test_the_values_in_a_body_are_counted(create):
     assert_refused(create(padding=[{}] * 50_000), 413, "50000 values")
     assert create(padding=[0] * 49_000, text="," * 60_000).status_code == 201
-
-
-def test_connecting_without_memory_is_refused(server, create):
-    path = f"/sandboxes/{create().json()['sandboxID']}/connect"
-    assert_refused(server.request("POST", path, json={"memory": False}), 400, "no pausing")
-    assert server.request("POST", path, json={"memory": True}).status_code == 200

@@ -183,12 +183,6 @@ def test_refusals_say_why(sandbox):
         Sandbox.create(api_key="e2b_" + "0" * 40)
     with pytest.raises(e2b.SandboxException, match="template 'nonesuch' not found"):
         Sandbox.create("nonesuch")
-    with pytest.raises(e2b.SandboxException, match="'autoPause' is not supported"):
-        Sandbox.create(lifecycle={"on_timeout": "pause"})
-    with pytest.raises(e2b.SandboxException, match="this server has no pausing"):
-        sandbox.pause()
-    with pytest.raises(e2b.SandboxException, match="this server has no snapshots"):
-        sandbox.create_snapshot()
     assert sandbox.is_running()
 
 

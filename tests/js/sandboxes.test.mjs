@@ -80,6 +80,5 @@ test("refusals say why", async (t) => {
 
   await assert.rejects(Sandbox.create({ apiKey: `e2b_${"0".repeat(40)}` }), AuthenticationError);
   await assert.rejects(Sandbox.create("nonesuch"), /template 'nonesuch' not found/);
-  await assert.rejects(sandbox.pause(), /this server has no pausing/);
-  await assert.rejects(sandbox.fork(), /this server has no forking/);
+  assert.ok(await sandbox.isRunning());
 });

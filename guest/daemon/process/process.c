@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -18,6 +19,7 @@
 #include "daemon/workload.h"
 
 /* Enough for the largest pipe, and a bound should an escaped process keep writing. */
+#define CLOCK_CHECK_MS 1000
 #define DRAIN_READS_MAX 32
 #define DEFAULT_PIPE_SIZE (64 * KIB)
 #define BULK_PIPE_SIZE (512 * KIB)
@@ -119,9 +121,26 @@ static bool is_over(const struct process *process, const struct source sources[s
            (sources[0].fd < 0 && sources[1].fd < 0);
 }
 
+/* The clock runs on while a sandbox is paused, and may be another after a restore. A command's
+ * time must not, so the deadline moves along with any step that no wait explains. */
+static void skip_pause(struct process *process, int64_t *last_seen)
+{
+    int64_t now = clock_now_ms(), step = now - *last_seen;
+
+    if (process->deadline != NO_DEADLINE && (step < 0 || step > 2 * CLOCK_CHECK_MS))
+        process->deadline += step;
+    *last_seen = now;
+}
+
+static int patience_ms(const struct process *process)
+{
+    return MIN(deadline_poll_timeout(process->deadline), CLOCK_CHECK_MS);
+}
+
 /* Returns the wait status. */
 static int collect_until_over(struct process *process, struct source sources[static 2])
 {
+    int64_t last_seen = clock_now_ms();
     int status = -1;
 
     while (status < 0 || !is_over(process, sources)) {
@@ -134,7 +153,7 @@ static int collect_until_over(struct process *process, struct source sources[sta
         };
         eventfd_t ignored;
 
-        poll(fds, ARRAY_SIZE(fds), deadline_poll_timeout(process->deadline));
+        poll(fds, ARRAY_SIZE(fds), patience_ms(process));
         for (size_t i = 0; i < 2; i++)
             if (fds[i].revents)
                 collect(&sources[i], process->output);
@@ -143,7 +162,8 @@ static int collect_until_over(struct process *process, struct source sources[sta
         if (fds[3].revents)
             eventfd_read(process->wake_fd, &ignored);
 
-        if (clock_now_ms() >= process->deadline) {
+        skip_pause(process, &last_seen);
+        if (last_seen >= process->deadline) {
             process->deadline = NO_DEADLINE;
             stop(process, CAUSE_TIMEOUT);
         }

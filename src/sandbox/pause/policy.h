@@ -1,0 +1,29 @@
+/* What a client asks of a sandbox's pauses, and how far the present one has gone. No I/O. */
+#pragma once
+
+#include "base/json.h"
+
+/* The values of both are stored. */
+enum on_timeout {
+    ON_TIMEOUT_KILL,
+    ON_TIMEOUT_PAUSE,
+    ON_TIMEOUT_PAUSE_FILES, /* and drop the memory */
+};
+
+enum depth {
+    DEPTH_RUNNING,
+    DEPTH_FROZEN,
+    DEPTH_DISK,
+    DEPTH_DISK_FILES, /* without its memory */
+};
+
+struct pause_policy {
+    enum on_timeout on_timeout;
+    bool auto_resume;
+    int64_t timeout_s;   /* of its first run; traffic wakes it for no less */
+    int64_t retention_s; /* 0 for as long as the server allows */
+};
+
+/* From a create request. It leaves `timeout_s` alone. */
+int pause_policy_parse(const json_t *body, struct pause_policy *policy, struct error *err);
+int pause_retention_parse(const json_t *body, int64_t *ret_seconds, struct error *err);
