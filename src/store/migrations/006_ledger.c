@@ -47,6 +47,8 @@ const char migration_006_ledger[] =
     "  month BIGINT NOT NULL DEFAULT 0,"
     "  spent_in_month BIGINT NOT NULL DEFAULT 0,"
     "  PRIMARY KEY (team_id, subject));"
+    "CREATE INDEX credit_standing_caps ON credit_counters (team_id, subject)"
+    "  WHERE cap IS NOT NULL AND subject NOT LIKE 'task:_%';"
 
     "CREATE TABLE credit_days (" TEAM PURPOSE USAGE "  day BIGINT NOT NULL,"
     "  entries BIGINT NOT NULL,"
