@@ -11,7 +11,7 @@
 
 extern const struct command run_commands[], sandbox_commands[], exec_commands[], secret_commands[],
     serve_commands[], doctor_commands[], admin_commands[], template_commands[], vault_commands[],
-    workspace_commands[], receipt_commands[], backup_commands[];
+    workspace_commands[], receipt_commands[], backup_commands[], credit_commands[];
 
 static int run_completions(const void *settings, char **args, struct error *err);
 
@@ -36,6 +36,7 @@ static const struct command_section sections[] = {
     {"Keep and review work", {workspace_commands, receipt_commands}},
     {"Run a server", {serve_commands, doctor_commands}},
     {"Manage a server", {admin_commands, template_commands, vault_commands, backup_commands}},
+    {"Meter usage", {credit_commands}},
     {"Other", {own_commands}},
     {0},
 };

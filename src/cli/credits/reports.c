@@ -1,6 +1,7 @@
 /* The commands that only read. They serve a team through the API, and the operator from the store. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/client/output.h"
 #include "cli/client/remote.h"
@@ -11,7 +12,9 @@
 
 static bool asks_server(const struct credits_settings *settings)
 {
-    return !settings->team && !settings->instance.data && slice_of(getenv("E2B_API_KEY")).len;
+    bool names_store = strcmp(settings->instance.data, instance_options->fallback) != 0;
+
+    return !settings->team && !names_store && slice_of(getenv("E2B_API_KEY")).len;
 }
 
 static int fetch(const char *path, json_t **ret_report, struct error *err)
