@@ -47,6 +47,5 @@ int supervisor_layers_collect(const struct instance *instance, int64_t idle_ms,
                               uint64_t *ret_freed_bytes, struct error *err);
 
 /* Text that changes whenever the bytes of a default template do: for the keys of a step cache. */
-#define TEMPLATE_PIN_SIZE 128
 int supervisor_template_pin(const struct instance *instance, const char *default_name,
                             char ret_pin[static TEMPLATE_PIN_SIZE], struct error *err);

@@ -6,6 +6,7 @@
 #define LAYER_ID_SIZE 65 /* 64 of [0-9a-f], NUL */
 #define LAYER_HOLDER_SIZE 64
 #define TEMPLATE_NAME_SIZE 64
+#define TEMPLATE_PIN_SIZE 128
 #define TEMPLATE_LAYERS_MAX 490 /* with its parent's; the kernel stacks 500 */
 
 struct layer {

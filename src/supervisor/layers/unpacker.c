@@ -1,0 +1,204 @@
+#include "supervisor/layers/unpacker.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/capability.h>
+#include <linux/sched.h>
+#include <seccomp.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/unix.h"
+#include "supervisor/layers/tree.h"
+#include "supervisor/namespace/confine.h"
+#include "supervisor/uids.h"
+
+#define OPAQUE_MAX (8 * MIB)
+#define MEMORY_MAX (512 * MIB)
+#define CPU_SECONDS_MAX 1800
+#define FILE_CAPABILITIES                                                              \
+    (1ULL << CAP_CHOWN | 1ULL << CAP_DAC_OVERRIDE | 1ULL << CAP_FOWNER | 1ULL << CAP_FSETID | \
+     1ULL << CAP_SETFCAP)
+
+enum {
+    UNPACKER_FD_INPUT,
+    UNPACKER_FD_TREE = 3,
+    UNPACKER_FD_COUNT
+};
+
+/* In shared memory, and not to be believed. */
+struct unpacker_report {
+    struct error error;
+    uint64_t bytes;
+    size_t opaque_length;
+    char opaque[OPAQUE_MAX];
+};
+
+static int load_filter(void)
+{
+    static const char *const calls[] = {
+        "read",    "pwrite64",   "close",    "lseek",     "fstat",     "newfstatat", "fstatfs",
+        "openat",  "openat2",    "mkdirat",  "mknodat",   "symlinkat", "linkat",     "unlinkat",
+        "fchmod",  "fchownat",   "fsetxattr", "ftruncate", "utimensat", "brk",        "munmap",
+        "mremap",  "getrandom",  "futex",    "exit_group",
+    };
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
+    if (!filter)
+        return -ENOMEM;
+
+    int r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 1,
+                             SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0));
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(calls); i++)
+        r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, seccomp_syscall_resolve_name(calls[i]), 0);
+    return r ?: seccomp_load(filter);
+}
+
+static int set_limit(int resource, rlim_t value)
+{
+    return setrlimit(resource, &(struct rlimit){value, value});
+}
+
+static int confine(int control, int input, const char *empty, struct error *err)
+{
+    int fds[UNPACKER_FD_COUNT] = {[UNPACKER_FD_INPUT] = input, -1, -1};
+    char go;
+
+    /* The layer is not the root, or the C library could be made to load modules from it. */
+    if (unix_receive(control, &go, 1, &fds[UNPACKER_FD_TREE], 1) != 1 || chroot(empty) < 0 ||
+        chdir("/") < 0 || setresgid(0, 0, 0) < 0 || setgroups(0, NULL) < 0 ||
+        setresuid(0, 0, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
+        fd_arrange(fds, UNPACKER_FD_COUNT) < 0 || set_limit(RLIMIT_DATA, MEMORY_MAX) < 0 ||
+        set_limit(RLIMIT_CPU, CPU_SECONDS_MAX) < 0 || set_limit(RLIMIT_NOFILE, 16) < 0 ||
+        confine_keep_capabilities(FILE_CAPABILITIES, 0) < 0)
+        return fail_errno(err, "confine the unpacker");
+    umask(0);
+
+    int r = load_filter();
+    return r < 0 ? fail_code(err, r, "confine the unpacker") : 0;
+}
+
+static _Noreturn void run_unpacker(int control, int input, const char *empty,
+                                   const struct extract_limits *limits,
+                                   struct unpacker_report *report)
+{
+    struct extracted result = {.opaque = BUFFER(OPAQUE_MAX)};
+
+    if (confine(control, input, empty, &report->error) < 0 ||
+        layer_extract(UNPACKER_FD_INPUT, UNPACKER_FD_TREE, limits, &result, &report->error) < 0)
+        _exit(1);
+    report->bytes = result.bytes;
+    report->opaque_length = result.opaque.len;
+    memcpy(report->opaque, buffer_text(&result.opaque), result.opaque.len);
+    _exit(0);
+}
+
+/* Through this mount, what the unpacker's user N makes belongs to N on disk. */
+static int send_tree(const struct unpacker *unpacker, const struct draft *draft, int control,
+                     struct error *err)
+{
+    _auto_close_ int users = -1, tree = -1;
+
+    if (uids_map(unpacker->pid, unpacker->root_uid, &users, err) < 0)
+        return err->code;
+    struct mount_attr attributes = {
+        .attr_set = MOUNT_ATTR_IDMAP | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC,
+        .userns_fd = (uint64_t)users,
+    };
+    if (mkdirat(draft->fd, "tree", 0755) < 0 ||
+        (tree = open_tree(draft->fd, "tree", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC)) < 0 ||
+        mount_setattr(tree, "", AT_EMPTY_PATH, &attributes, sizeof attributes) < 0)
+        return fail_errno(err, "make an id-mapped mount in the data folder");
+
+    int r = unix_send(control, "", 1, &tree, 1);
+    return r < 0 ? fail_code(err, r, "start the unpacker") : 0;
+}
+
+int unpacker_start(const struct draft *draft, const char *empty,
+                   const struct extract_limits *limits, struct unpacker *unpacker,
+                   struct error *err)
+{
+    struct clone_args arguments = {
+        .flags = CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC,
+        .exit_signal = SIGCHLD,
+    };
+    int control[2], stream[2];
+
+    if (uids_claim(draft->path, &unpacker->root_uid, err) < 0)
+        return err->code;
+    unpacker->report = mmap(NULL, sizeof *unpacker->report, PROT_READ | PROT_WRITE,
+                            MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (unpacker->report == MAP_FAILED || pipe2(stream, O_CLOEXEC) < 0 ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) < 0 ||
+        (unpacker->pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments)) < 0)
+        return fail_errno(err, "start the unpacker");
+    if (unpacker->pid == 0) {
+        close(control[0]);
+        run_unpacker(control[1], stream[0], empty, limits, unpacker->report);
+    }
+
+    _auto_close_ int ours = control[0];
+    close(control[1]);
+    close(stream[0]);
+    unpacker->input = stream[1];
+    (void)fcntl(unpacker->input, F_SETPIPE_SZ, (int)MIB);
+    return send_tree(unpacker, draft, ours, err);
+}
+
+static int mark_opaque(const struct draft *draft, struct slice paths, struct error *err)
+{
+    _auto_close_ int tree = openat(draft->fd, "tree", O_PATH | O_CLOEXEC);
+
+    for (struct slice path; slice_take_until(&paths, '\0', &path);) {
+        _auto_close_ int folder = tree_open_beneath(tree, path.ptr, 0);
+        /* A later entry may have replaced the folder. */
+        if (folder < 0 ? errno != ENOTDIR && errno != ENOENT
+                       : fsetxattr(folder, OPAQUE_XATTR, "y", 1, 0) < 0)
+            return fail_errno(err, "mark a replaced folder");
+    }
+    return 0;
+}
+
+/* The message quotes names from the archive, and ends up in logs and terminals. */
+static int pass_on(const struct error *reported, struct error *err)
+{
+    int code = reported->code == -EFBIG || reported->code == -ENOSPC ? reported->code : -EBADMSG;
+
+    fail(err, code, "%.*s", (int)sizeof reported->message - 1, reported->message);
+    for (char *letter = err->message; *letter; letter++)
+        if (*letter < ' ' || *letter > '~')
+            *letter = '?';
+    return code;
+}
+
+int unpacker_finish(struct unpacker *unpacker, const struct draft *draft, uint64_t *ret_bytes,
+                    struct error *err)
+{
+    const struct unpacker_report *report = unpacker->report;
+    int status;
+
+    close_fd(&unpacker->input);
+    if (waitpid(unpacker->pid, &status, 0) < 0)
+        return fail_errno(err, "wait for the unpacker");
+    if (WIFSIGNALED(status))
+        return fail(err, -EFBIG, "the unpacker ran out of time or memory, or crashed (signal %d)",
+                    WTERMSIG(status));
+    if (WEXITSTATUS(status) != 0)
+        return pass_on(&report->error, err);
+
+    *ret_bytes = report->bytes;
+    return mark_opaque(
+        draft, (struct slice){report->opaque, MIN(report->opaque_length, OPAQUE_MAX)}, err);
+}
