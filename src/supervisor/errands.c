@@ -17,11 +17,11 @@ static int check_size(uint32_t size_mb, struct error *err)
 static struct graft_site site_of(const struct errand *errand)
 {
     const struct record *record = &errand->sandbox->record;
-    return (struct graft_site){record->guest_pid, errand->guest_pidfd, record->root_uid,
+    return (struct graft_site){record->guest_pid, errand->fd, record->root_uid,
                                errand->request->path};
 }
 
-int errand_run(const struct supervisor *supervisor, const struct errand *errand, struct error *err)
+int errand_run(const struct supervisor *supervisor, struct errand *errand, struct error *err)
 {
     const struct workspace_order *order = &errand->request->workspace;
     const int64_t reserve_mb = supervisor->settings->disk_reserve_mb;

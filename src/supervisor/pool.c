@@ -1,5 +1,4 @@
-/* Sandboxes of the default size, built ahead for each template in use. One that has been handed
- * out never comes back. */
+/* Sandboxes built ahead for each template in use. One that has been handed out never comes back. */
 #include <string.h>
 
 #include "base/clock.h"
@@ -41,7 +40,7 @@ struct sandbox *pool_take(struct supervisor *supervisor, struct template *templa
         return NULL;
 
     /* A pool that is running low is refilled at once. */
-    bool low = count_spares(supervisor, spec) - 1 <= supervisor->settings->pool / 2;
+    bool low = count_spares(supervisor, spec) - 1 <= template->pool / 2;
     template->refill_at = low ? 0 : deadline_in(REFILL_DELAY_MS);
     loop_wake_by(supervisor, template->refill_at);
     return best;
@@ -59,7 +58,7 @@ void pool_back_off(struct supervisor *supervisor, const struct sandbox *failed)
 void pool_hurry(struct supervisor *supervisor)
 {
     for (size_t i = 0; i < supervisor->template_count; i++) {
-        struct template *template = &supervisor->templates[i];
+        struct template *template = supervisor->templates[i];
         if (template->refill_at > 0 && template->refill_at <= deadline_in(REFILL_DELAY_MS)) {
             template->refill_at = 0;
             loop_wake_by(supervisor, 0);
@@ -70,20 +69,23 @@ void pool_hurry(struct supervisor *supervisor)
 void pool_refill(struct supervisor *supervisor)
 {
     for (size_t i = 0; i < supervisor->template_count; i++) {
-        const struct template *template = &supervisor->templates[i];
-        struct sandbox_spec spec = {
-            .size = {SANDBOX_DEFAULT_CPU, SANDBOX_DEFAULT_MEMORY_MB, SANDBOX_DEFAULT_DISK_MB},
-        };
+        const struct template *template = supervisor->templates[i];
         struct error ignored;
 
         if (clock_now_ms() < template->refill_at) {
             loop_wake_by(supervisor, template->refill_at);
             continue;
         }
-        memcpy(spec.template_name, template->name, sizeof spec.template_name);
-        int64_t missing = supervisor->settings->pool - count_spares(supervisor, &spec);
+        int64_t missing = template->pool - count_spares(supervisor, &template->pooled);
         if (missing > 0 && capacity_check_reserves(supervisor, &ignored) == 0)
             while (missing-- > 0)
-                roster_new(supervisor, &spec);
+                roster_new(supervisor, &template->pooled);
     }
+}
+
+void pool_drain(struct supervisor *supervisor, const struct template *template)
+{
+    for (size_t i = supervisor->sandbox_count; i-- > 0;)
+        if (is_spare(supervisor->sandboxes[i], &template->pooled))
+            sandbox_end(supervisor, supervisor->sandboxes[i], END_KILLED);
 }

@@ -5,9 +5,9 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "supervisor/layers/layer.h"
 
 #define SANDBOX_ID_SIZE 22 /* "i", 20 of [a-z0-9], NUL */
-#define TEMPLATE_NAME_SIZE 64
 
 #define SANDBOX_DEFAULT_CPU 2
 #define SANDBOX_DEFAULT_MEMORY_MB 1024
@@ -46,7 +46,7 @@ enum isolation {
 
 struct sandbox_spec {
     char template_name[TEMPLATE_NAME_SIZE];
-    struct sandbox_size size; /* sandboxes of the default size are prepared ahead */
+    struct sandbox_size size;
     uint32_t isolation;
 };
 
@@ -110,6 +110,14 @@ enum request_kind {
     REQUEST_FREEZE,
     REQUEST_FREEZE_AT_DEADLINE,
     REQUEST_THAW,
+    REQUEST_LAYER_UNPACK, /* with the stream's descriptor */
+    REQUEST_LAYER_CAPTURE,
+    REQUEST_LAYER_FIND,
+    REQUEST_LAYERS_COLLECT,
+    REQUEST_TEMPLATE_DEFINE, /* with a descriptor to read a struct template_definition from */
+    REQUEST_TEMPLATE_REMOVE,
+    REQUEST_TEMPLATE_TRUST,
+    REQUEST_TEMPLATE_PIN,
     REQUEST_KIND_COUNT,
 };
 
@@ -129,9 +137,12 @@ struct supervisor_request {
     int32_t family;
     char path[SANDBOX_PATH_SIZE];
     struct workspace_order workspace;
+    struct layer_order layer;
 };
 
 struct supervisor_reply {
     struct error error; /* the code is 0 on success */
     struct sandbox_status status;
+    struct layer layer;
+    char pin[TEMPLATE_PIN_SIZE];
 };

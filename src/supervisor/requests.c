@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/unix.h"
+#include "supervisor/layers/stack.h"
 #include "supervisor/namespace/network.h"
 #include "supervisor/state.h"
 
@@ -20,6 +21,7 @@
 struct call {
     int connection;
     struct supervisor_request request;
+    int input; /* a descriptor that came with the request, or -1 */
     struct sandbox *sandbox;
     struct sandbox_status status;
     int fds[NETWORK_FDS_MAX]; /* to send and close */
@@ -62,8 +64,7 @@ static int handle_create(struct supervisor *supervisor, struct call *call, struc
 
     if (supervisor->mode != MODE_SERVING)
         return fail(err, -EBUSY, "the server is shutting down");
-    if (template_find(supervisor, spec->template_name, &template, err) < 0 ||
-        capacity_admit(supervisor, &spec->size, err) < 0)
+    if (template_use(supervisor, spec, &template, err) < 0)
         return err->code;
 
     struct sandbox *sandbox = pool_take(supervisor, template, spec) ?: roster_new(supervisor, spec);
@@ -188,7 +189,39 @@ static int handle_changes(struct supervisor *supervisor, struct call *call, stru
 
 static int handle_errand(struct supervisor *supervisor, struct call *call, struct error *err)
 {
-    return worker_start_errand(supervisor, &call->request, call->sandbox, &call->connection, err);
+    struct errand errand = {errand_run, &call->request, call->sandbox,
+                            call->sandbox ? call->sandbox->guest.fd : -1};
+    return worker_start_errand(supervisor, &errand, &call->connection, err);
+}
+
+static int handle_layer_errand(struct supervisor *supervisor, struct call *call, struct error *err)
+{
+    struct errand errand = {layer_errand_run, &call->request, call->sandbox,
+                            call->sandbox ? call->sandbox->guest.fd : call->input};
+    return worker_start_errand(supervisor, &errand, &call->connection, err);
+}
+
+static int handle_collect(struct supervisor *supervisor, struct call *call, struct error *err)
+{
+    templates_discard_removed(supervisor);
+    return handle_layer_errand(supervisor, call, err);
+}
+
+static int handle_template_remove(struct supervisor *supervisor, struct call *call,
+                                  struct error *err)
+{
+    template_forget(supervisor, call->request.spec.template_name);
+    return stack_remove(supervisor->site.instance, call->request.spec.template_name, err);
+}
+
+static int handle_template_trust(struct supervisor *supervisor, struct call *call,
+                                 struct error *err)
+{
+    const struct supervisor_request *request = &call->request;
+
+    template_forget(supervisor, request->spec.template_name);
+    return stack_trust(supervisor->site.instance, request->spec.template_name,
+                       request->layer.trusted ? request->path : NULL, err);
 }
 
 static int handle_stop(struct supervisor *supervisor, struct call *call, struct error *err)
@@ -228,6 +261,14 @@ static const struct {
     [REQUEST_WORKSPACE_GROW] = {handle_errand, FROM_GATEWAY, ABOUT_NOTHING},
     [REQUEST_WORKSPACE_COPY] = {handle_errand, FROM_GATEWAY, ABOUT_NOTHING},
     [REQUEST_WORKSPACE_DELETE] = {handle_errand, FROM_GATEWAY, ABOUT_NOTHING},
+    [REQUEST_LAYER_UNPACK] = {handle_layer_errand, FROM_GATEWAY, ABOUT_NOTHING},
+    [REQUEST_LAYER_CAPTURE] = {handle_layer_errand, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
+    [REQUEST_LAYER_FIND] = {handle_layer_errand, FROM_GATEWAY, ABOUT_NOTHING},
+    [REQUEST_LAYERS_COLLECT] = {handle_collect, FROM_GATEWAY, ABOUT_NOTHING},
+    [REQUEST_TEMPLATE_DEFINE] = {handle_layer_errand, FROM_GATEWAY, ABOUT_NOTHING},
+    [REQUEST_TEMPLATE_REMOVE] = {handle_template_remove, FROM_GATEWAY, ABOUT_NOTHING},
+    [REQUEST_TEMPLATE_PIN] = {handle_layer_errand, FROM_GATEWAY, ABOUT_NOTHING},
+    [REQUEST_TEMPLATE_TRUST] = {handle_template_trust, FROM_ROOT, ABOUT_NOTHING},
 };
 
 static unsigned identify_caller(int connection)
@@ -256,6 +297,7 @@ static bool is_well_formed(const struct supervisor_request *request)
     return request->kind < REQUEST_KIND_COUNT && IS_TERMINATED(request->id) &&
            IS_TERMINATED(request->spec.template_name) && IS_TERMINATED(request->path) &&
            IS_TERMINATED(request->workspace.id) && IS_TERMINATED(request->workspace.target_id) &&
+           IS_TERMINATED(request->layer.id) && IS_TERMINATED(request->layer.holder) &&
            request->timeout_ms >= 0 && request->timeout_ms <= TIMEOUT_MAX_MS;
 }
 
@@ -263,8 +305,8 @@ static int dispatch(struct supervisor *supervisor, struct call *call, struct err
 {
     struct supervisor_request *request = &call->request;
 
-    if (unix_receive(call->connection, request, sizeof *request, NULL, 0) != sizeof *request ||
-        !is_well_formed(request))
+    ssize_t size = unix_receive(call->connection, request, sizeof *request, &call->input, 1);
+    if (size != sizeof *request || !is_well_formed(request))
         return fail(err, -EBADMSG, "the request to the supervisor is malformed");
     if (!(handlers[request->kind].callers & identify_caller(call->connection)))
         return fail(err, -EPERM, "this process may not make that request");
@@ -287,6 +329,7 @@ static void on_request(struct supervisor *supervisor, struct watch *watch)
 
     free(watch);
     reply.error.code = dispatch(supervisor, &call, &reply.error);
+    close_fd(&call.input);
     explicit_bzero(call.request.workspace.key, sizeof call.request.workspace.key);
     reply.status = call.status;
     while (fd_count < NETWORK_FDS_MAX && call.fds[fd_count] >= 0)

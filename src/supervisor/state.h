@@ -4,7 +4,6 @@
 #include "supervisor/namespace/launch.h"
 #include "supervisor/supervisor.h"
 
-#define TEMPLATES_MAX 64
 #define BOOT_ID_SIZE 40
 
 struct supervisor;
@@ -61,7 +60,11 @@ struct template
 {
     char name[TEMPLATE_NAME_SIZE];
     char *root;
-    bool warm;
+    char *warm_modules;         /* NULL if it has no zygote */
+    bool lasting;               /* a default one, which is never forgotten */
+    int64_t used_at;
+    struct sandbox_spec pooled; /* the kind of sandbox that is built ahead */
+    int64_t pool;               /* how many */
     struct watch zygote;
     int64_t zygote_not_before;
     int64_t refill_at;
@@ -99,7 +102,7 @@ struct supervisor {
     struct sandbox **sandboxes; /* in order of id */
     size_t sandbox_count;
     size_t in_phase[PHASE_COUNT];
-    struct template templates[TEMPLATES_MAX];
+    struct template **templates;
     size_t template_count;
 
     struct service gateway, egress;
@@ -159,18 +162,22 @@ int worker_start_builder(struct supervisor *supervisor, const struct sandbox *sa
 int worker_start_eraser(struct supervisor *supervisor, const struct sandbox *sandbox, int *ret_fd,
                         struct error *err);
 void worker_read_report(int fd, struct worker_report *ret_report, int *ret_fds, size_t fd_count);
-/* Takes the connection. `sandbox` may be NULL. */
-int worker_start_errand(const struct supervisor *supervisor,
-                        const struct supervisor_request *request, const struct sandbox *sandbox,
-                        int *connection, struct error *err);
+struct errand {
+    int (*run)(const struct supervisor *supervisor, struct errand *errand, struct error *err);
+    const struct supervisor_request *request;
+    const struct sandbox *sandbox; /* or NULL */
+    int fd;                        /* the sandbox's pidfd, or else what came with the request */
+    struct supervisor_reply reply;
+};
+/* Takes the connection, and answers on it. */
+int worker_start_errand(const struct supervisor *supervisor, struct errand *errand, int *connection,
+                        struct error *err);
 
 /* errands.c */
-struct errand {
-    const struct supervisor_request *request;
-    const struct sandbox *sandbox;
-    int guest_pidfd;
-};
-int errand_run(const struct supervisor *supervisor, const struct errand *errand, struct error *err);
+int errand_run(const struct supervisor *supervisor, struct errand *errand, struct error *err);
+
+/* layer_errands.c */
+int layer_errand_run(const struct supervisor *supervisor, struct errand *errand, struct error *err);
 
 /* adopt.c */
 int sandboxes_adopt(struct supervisor *supervisor, struct error *err);
@@ -178,7 +185,13 @@ int sandboxes_adopt(struct supervisor *supervisor, struct error *err);
 /* templates.c */
 int template_find(struct supervisor *supervisor, const char *name, struct template **ret_template,
                   struct error *err);
-void templates_tend_zygotes(struct supervisor *supervisor);
+/* As template_find(), for a client's new sandbox, which must fit the host. */
+int template_use(struct supervisor *supervisor, const struct sandbox_spec *spec,
+                 struct template **ret_template, struct error *err);
+/* Ends its zygote and its pool, unless it is a default one. The next use reads it afresh. */
+void template_forget(struct supervisor *supervisor, const char *name);
+void templates_tend(struct supervisor *supervisor);
+void templates_discard_removed(struct supervisor *supervisor);
 
 /* pool.c */
 /* A sandbox of this kind that nobody has asked for, as far along as there is one. */
@@ -189,6 +202,7 @@ void pool_back_off(struct supervisor *supervisor, const struct sandbox *failed);
 /* A sandbox that was handed out has gone, so building no longer competes with it. */
 void pool_hurry(struct supervisor *supervisor);
 void pool_refill(struct supervisor *supervisor);
+void pool_drain(struct supervisor *supervisor, const struct template *template);
 
 /* capacity.c */
 void capacity_measure_host(struct supervisor *supervisor, struct cgroup_limits *ret_total);

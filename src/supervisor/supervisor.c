@@ -15,6 +15,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "supervisor/layers/store.h"
 #include "supervisor/payload.h"
 #include "supervisor/state.h"
 
@@ -41,6 +42,8 @@ const struct option_spec supervisor_options[] = {
      .help = "Promise the memory at most N times; 0 admits while some is free"},
     {OPTION_NUMBER, SETTING(disk_reserve_mb), "disk-reserve-mb", .placeholder = "MB",
      .fallback = "1024", .max = INT32_MAX, .help = "Space on the data folder's disk to keep free"},
+    {OPTION_NUMBER, SETTING(max_layer_mb), "max-layer-mb", .placeholder = "MB", .fallback = "32768",
+     .min = 1, .max = INT32_MAX, .help = "The most that one layer of a template may unpack to"},
     {0},
 };
 
@@ -142,7 +145,7 @@ static void serve(struct supervisor *supervisor)
         if (clock_now_ms() >= supervisor->wake_at) {
             supervisor->wake_at = deadline_in(TICK_MS);
             services_tend(supervisor);
-            templates_tend_zygotes(supervisor);
+            templates_tend(supervisor);
             sandboxes_expire(supervisor);
             capacity_guard_disk(supervisor);
             pool_refill(supervisor);
@@ -167,7 +170,7 @@ static bool is_settled(const struct supervisor *supervisor)
 static int finish(struct supervisor *supervisor, struct error *err)
 {
     for (size_t i = 0; i < supervisor->template_count; i++)
-        watch_close(supervisor, &supervisor->templates[i].zygote);
+        watch_close(supervisor, &supervisor->templates[i]->zygote);
 
     for (;;) {
         for (size_t i = supervisor->sandbox_count; i-- > 0;)
@@ -210,6 +213,7 @@ int supervisor_run(const struct instance *instance, const struct supervisor_sett
     if (payload_unpack(instance, err) < 0 ||
         payload_build_templates(instance, settings->cache, NULL, err) < 0 ||
         site_prepare(&supervisor.site, err) < 0 || take_over(&supervisor, err) < 0 ||
+        layer_store_open(instance, supervisor.boot_id, err) < 0 ||
         requests_listen(&supervisor, err) < 0)
         return err->code;
 

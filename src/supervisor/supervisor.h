@@ -11,6 +11,7 @@ struct supervisor_settings {
     int64_t max_sandboxes;
     int64_t cpu_overcommit, memory_overcommit;
     int64_t disk_reserve_mb;
+    int64_t max_layer_mb;
 };
 
 extern const struct option_spec supervisor_options[];

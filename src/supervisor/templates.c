@@ -2,17 +2,17 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
-#include "base/random.h"
 #include "base/slice.h"
+#include "supervisor/layers/stack.h"
 #include "supervisor/namespace/zygote.h"
 #include "supervisor/state.h"
 
 #define ZYGOTE_RESTART_MS 5000
+#define IDLE_MS (15 * 60000) /* then a built template loses its pool and its zygote */
 
 /* A zygote never writes to its socket, so this is its end. */
 static void on_zygote_exit(struct supervisor *supervisor, struct watch *watch)
@@ -24,56 +24,133 @@ static void on_zygote_exit(struct supervisor *supervisor, struct watch *watch)
     loop_wake_by(supervisor, template->zygote_not_before);
 }
 
-void templates_tend_zygotes(struct supervisor *supervisor)
+static void tend_zygote(struct supervisor *supervisor, struct template *template)
 {
-    for (size_t i = 0; i < supervisor->template_count; i++) {
-        struct template *template = &supervisor->templates[i];
-        struct error err;
-        int fd;
+    struct error err;
+    int fd;
 
-        if (!template->warm || template->zygote.fd >= 0 ||
-            clock_now_ms() < template->zygote_not_before)
-            continue;
-        template->zygote_not_before = deadline_in(ZYGOTE_RESTART_MS);
-        if (zygote_start(supervisor->site.stage, template->root, &supervisor->site.filter, &fd,
-                         &err) < 0)
-            log_error("%s", err.message);
-        else
-            watch_start(supervisor, &template->zygote, fd, on_zygote_exit, template);
-    }
+    if (!template->warm_modules || template->zygote.fd >= 0 ||
+        clock_now_ms() < template->zygote_not_before)
+        return;
+    template->zygote_not_before = deadline_in(ZYGOTE_RESTART_MS);
+    if (zygote_start(supervisor->site.stage, template->root, &supervisor->site.filter, &fd, &err) < 0)
+        log_error("%s", err.message);
+    else
+        watch_start(supervisor, &template->zygote, fd, on_zygote_exit, template);
 }
 
-static bool is_valid_name(const char *name)
+/* Its place in the list, or else the length of the list. */
+static size_t index_of(const struct supervisor *supervisor, const char *name)
 {
-    return name[0] != '\0' && name[strspn(name, RANDOM_ALPHANUMERIC "-_")] == '\0';
+    size_t i = 0;
+
+    while (i < supervisor->template_count && strcmp(supervisor->templates[i]->name, name) != 0)
+        i++;
+    return i;
+}
+
+static struct template *add(struct supervisor *supervisor, const char *name, char *root)
+{
+    struct template *template = xcalloc(1, sizeof *template);
+
+    *template = (struct template){
+        .root = root,
+        .warm_modules = stack_warm_modules(root),
+        .lasting = !stack_is_layered(root),
+        .used_at = clock_now_ms(),
+        .pooled.size = {SANDBOX_DEFAULT_CPU, SANDBOX_DEFAULT_MEMORY_MB, SANDBOX_DEFAULT_DISK_MB},
+        .zygote.fd = -1,
+    };
+    template->pool = template->lasting ? supervisor->settings->pool : 0;
+    slice_copy(slice_of(name), template->name, sizeof template->name);
+    memcpy(template->pooled.template_name, template->name, sizeof template->name);
+
+    supervisor->templates = xreallocarray(supervisor->templates, supervisor->template_count + 1,
+                                          sizeof(struct template *));
+    supervisor->templates[supervisor->template_count++] = template;
+    tend_zygote(supervisor, template);
+    return template;
 }
 
 int template_find(struct supervisor *supervisor, const char *name, struct template **ret_template,
                   struct error *err)
 {
-    for (size_t i = 0; i < supervisor->template_count; i++)
-        if (strcmp(supervisor->templates[i].name, name) == 0) {
-            *ret_template = &supervisor->templates[i];
-            return 0;
-        }
+    size_t i = index_of(supervisor, name);
+    if (i < supervisor->template_count) {
+        *ret_template = supervisor->templates[i];
+        return 0;
+    }
 
-    _auto_free_ char *link = xasprintf("%s/templates/%s", supervisor->site.instance->run, name);
-    _auto_free_ char *folder = is_valid_name(name) ? realpath(link, NULL) : NULL;
-    if (!folder)
+    _auto_free_ char *root = stack_locate(supervisor->site.instance, name);
+    if (!root || stack_is_removed(supervisor->site.instance, name))
         return fail(err, -ENOENT, "template '%s' not found", name);
-    if (supervisor->template_count == TEMPLATES_MAX)
-        return fail(err, -EBUSY, "a server can use at most %d templates", TEMPLATES_MAX);
+    *ret_template = add(supervisor, name, take_ptr(&root));
+    return 0;
+}
 
-    _auto_free_ char *warm_mark = xasprintf("%s/warm", folder);
-    struct template *template = &supervisor->templates[supervisor->template_count++];
-    *template = (struct template){
-        .root = xasprintf("%s/rootfs", folder),
-        .warm = access(warm_mark, F_OK) == 0,
-        .zygote.fd = -1,
-    };
-    slice_copy(slice_of(name), template->name, sizeof template->name);
-    templates_tend_zygotes(supervisor);
+/* There may be thousands of built templates, so the pool of one grows by a sandbox with each use.
+ * It is of the kind that the first use asked for. */
+int template_use(struct supervisor *supervisor, const struct sandbox_spec *spec,
+                 struct template **ret_template, struct error *err)
+{
+    struct template *template;
 
+    if (template_find(supervisor, spec->template_name, &template, err) < 0 ||
+        capacity_admit(supervisor, &spec->size, err) < 0)
+        return err->code;
+    template->used_at = clock_now_ms();
+    if (template->pool < supervisor->settings->pool && !stack_is_transient(template->root) &&
+        template->pool++ == 0)
+        template->pooled = *spec;
     *ret_template = template;
     return 0;
+}
+
+static void forget(struct supervisor *supervisor, size_t index)
+{
+    struct template *template = supervisor->templates[index];
+
+    supervisor->templates[index] = supervisor->templates[--supervisor->template_count];
+    pool_drain(supervisor, template);
+    watch_close(supervisor, &template->zygote);
+    free(template->root);
+    free(template->warm_modules);
+    free(template);
+}
+
+void template_forget(struct supervisor *supervisor, const char *name)
+{
+    size_t i = index_of(supervisor, name);
+
+    if (i < supervisor->template_count && !supervisor->templates[i]->lasting)
+        forget(supervisor, i);
+}
+
+void templates_tend(struct supervisor *supervisor)
+{
+    for (size_t i = supervisor->template_count; i-- > 0;) {
+        struct template *template = supervisor->templates[i];
+
+        if (!template->lasting && clock_now_ms() - template->used_at > IDLE_MS)
+            forget(supervisor, i);
+        else
+            tend_zygote(supervisor, template);
+    }
+}
+
+static bool has_sandbox(const char *name, void *context)
+{
+    const struct supervisor *supervisor = context;
+
+    for (size_t i = 0; i < supervisor->sandbox_count; i++) {
+        const struct record *record = &supervisor->sandboxes[i]->record;
+        if (record->phase != PHASE_ERASED && strcmp(record->spec.template_name, name) == 0)
+            return true;
+    }
+    return false;
+}
+
+void templates_discard_removed(struct supervisor *supervisor)
+{
+    stacks_discard_removed(supervisor->site.instance, has_sandbox, supervisor);
 }

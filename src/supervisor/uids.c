@@ -64,6 +64,18 @@ void uids_release(uid_t first)
         drop_if_dangling(claims, other);
 }
 
+int uids_map(pid_t pid, uid_t first, int *ret_namespace_fd, struct error *err)
+{
+    _auto_free_ char *path = xasprintf("/proc/%d", pid);
+    _auto_close_ int process = open(path, O_PATH | O_CLOEXEC);
+
+    if (process < 0 || (*ret_namespace_fd = openat(process, "ns/user", O_RDONLY | O_CLOEXEC)) < 0)
+        return fail_errno(err, "open the user namespace");
+    if (file_printf(process, "uid_map", err, "0 %u %u", first, UID_BLOCK_SIZE) < 0)
+        return err->code;
+    return file_printf(process, "gid_map", err, "0 %u %u", first, UID_BLOCK_SIZE);
+}
+
 int uids_open_process(uid_t first, pid_t pid)
 {
     _auto_free_ char *path = xasprintf("/proc/%d/uid_map", pid);

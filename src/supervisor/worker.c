@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/unix.h"
+#include "supervisor/layers/stack.h"
 #include "supervisor/namespace/changes.h"
 #include "supervisor/state.h"
 
@@ -110,12 +111,12 @@ int worker_start_eraser(struct supervisor *supervisor, const struct sandbox *san
     struct worker_report report = {0};
     struct error *failure = &report.error;
     int changes = -1;
-    _auto_free_ char *template_root =
-        xasprintf("%s/templates/%s/rootfs", site->instance->run, record->spec.template_name);
+    _auto_free_ char *template_root = stack_locate(site->instance, record->spec.template_name);
 
     r = sandbox_vacate(site, record->status.id, record->root_uid, failure);
-    if (r == 0 && record->handed_out && sandbox->disk >= 0 &&
-        changes_list(WORKER_FD_TOOL, template_root, &changes, failure) < 0)
+    if (r == 0 && record->handed_out && sandbox->disk >= 0 && template_root &&
+        (stack_reveal(template_root, failure) < 0 ||
+         changes_list(WORKER_FD_TOOL, template_root, &changes, failure) < 0))
         log_warning("%s: %s", record->status.id, failure->message);
     if (sandbox->disk >= 0)
         close(WORKER_FD_TOOL);
@@ -124,9 +125,8 @@ int worker_start_eraser(struct supervisor *supervisor, const struct sandbox *san
 }
 
 /* An errand outlives the supervisor and Ctrl-C, because its work may be nearly done. */
-int worker_start_errand(const struct supervisor *supervisor,
-                        const struct supervisor_request *request, const struct sandbox *sandbox,
-                        int *connection, struct error *err)
+int worker_start_errand(const struct supervisor *supervisor, struct errand *errand, int *connection,
+                        struct error *err)
 {
     pid_t pid = fork();
     if (pid < 0)
@@ -136,10 +136,11 @@ int worker_start_errand(const struct supervisor *supervisor,
         return 0;
     }
 
-    keep_only(*connection, sandbox ? sandbox->guest.fd : -1);
+    keep_only(*connection, errand->fd);
     setsid();
     alarm(ERRAND_TIMEOUT_S);
-    *connection = WORKER_FD_REPORT;
-    int r = errand_run(supervisor, &(struct errand){request, sandbox, WORKER_FD_TOOL}, err);
-    _exit(requests_reply(connection, NULL, r < 0 ? err : NULL) < 0);
+    errand->fd = errand->fd < 0 ? -1 : WORKER_FD_TOOL;
+    if (errand->run(supervisor, errand, err) < 0)
+        errand->reply.error = *err;
+    _exit(unix_send(WORKER_FD_REPORT, &errand->reply, sizeof errand->reply, NULL, 0) < 0);
 }

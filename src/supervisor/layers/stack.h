@@ -32,7 +32,7 @@ int stack_read(const char *root, struct stack *ret_stack, struct error *err);
 char *stack_lower_dirs(const struct stack *stack, const char *base);
 
 
-/* `folder` is a default template's, or the link to it. */
+/* `folder` is a default template's. */
 int stack_pin(const char *folder, char ret_pin[static TEMPLATE_PIN_SIZE], struct error *err);
 
 bool stack_is_transient(const char *root);

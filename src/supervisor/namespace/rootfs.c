@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -12,6 +13,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "supervisor/guest_contract.h"
+#include "supervisor/layers/stack.h"
 
 #define UPPER "disk/" ROOTFS_UPPER
 #define WORK "disk/" IMAGE_SECRET_FOLDER "/work"
@@ -21,7 +23,7 @@
 
 int rootfs_prepare_stage(const char *stage, struct error *err)
 {
-    static const char *const folders[] = {"lower", "disk", "root", "empty"};
+    static const char *const folders[] = {"lower", "disk", "root", "empty", "layers"};
 
     for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
         _auto_free_ char *path = xasprintf("%s/%s", stage, folders[i]);
@@ -59,20 +61,51 @@ static int bind_read_only(const char *source, const char *target, int user_names
     return 0;
 }
 
+/* `stage` is the way there from the current folder. */
+static int mount_layers(const char *stage, const char *lower_dirs, struct error *err)
+{
+    /* "volatile" drops every sync, and "redirect_dir" lets the template's folders be renamed. */
+    _auto_free_ char *options =
+        xasprintf("lowerdir=%s,upperdir=%s" UPPER ",workdir=%s" WORK
+                  ",volatile,redirect_dir=on,metacopy=off,index=off,xino=auto",
+                  lower_dirs, stage, stage);
+    _auto_free_ char *target = xasprintf("%sroot", stage);
+
+    return mount_new("overlay", target, MS_NODEV, options, err);
+}
+
+/* One id-mapped mount of the whole store serves all the layers. */
+static int mount_stack(const struct rootfs_parts *parts, struct error *err)
+{
+    struct stack stack;
+
+    if (stack_read(parts->template_root, &stack, err) < 0)
+        return err->code;
+    _auto_free_ char *store = xasprintf("%s/../..", stack.folder);
+    _auto_free_ char *folder = xasprintf("layers/templates/%s", basename(stack.folder));
+    _auto_free_ char *lower_dirs = stack_lower_dirs(&stack, "../../../lower");
+
+    if (bind_read_only(store, "layers", parts->user_namespace_fd, err) < 0 ||
+        (stack.base[0] && bind_read_only(stack.base, "lower", parts->user_namespace_fd, err) < 0))
+        return err->code;
+    if (chdir(folder) < 0)
+        return fail_errno(err, "enter %s", folder);
+    if (mount_layers("../../../", lower_dirs, err) < 0)
+        return err->code;
+    return chdir("../../..") < 0 ? fail_errno(err, "return to the stage") : 0;
+}
+
 static int mount_overlay(const struct rootfs_parts *parts, struct error *err)
 {
-    if (bind_read_only(parts->template_root, "lower", parts->user_namespace_fd, err) < 0)
-        return err->code;
     if (move_mount(parts->disk_mount_fd, "", AT_FDCWD, "disk", MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
         mkdir(WORK, 0700) < 0 || mkdir(UPPER, 0755) < 0 ||
         chown(UPPER, parts->root_uid, parts->root_uid) < 0)
         return fail_errno(err, "lay out the disk");
 
-    /* "volatile" drops every sync, and "redirect_dir" lets the template's folders be renamed. */
-    return mount_new("overlay", "root", MS_NODEV,
-                     "lowerdir=lower,upperdir=" UPPER ",workdir=" WORK
-                     ",volatile,redirect_dir=on,index=off,xino=auto",
-                     err);
+    if (stack_is_layered(parts->template_root))
+        return mount_stack(parts, err);
+    return bind_read_only(parts->template_root, "lower", parts->user_namespace_fd, err)
+               ?: mount_layers("", "lower", err);
 }
 
 static int mount_devices(uid_t owner, struct error *err)
@@ -154,7 +187,7 @@ int rootfs_assemble(const struct rootfs_parts *parts, struct error *err)
 
 int rootfs_assemble_for_zygote(const char *template_root, struct error *err)
 {
-    if (bind_read_only(template_root, "root", -1, err) < 0 || mount_devices(0, err) < 0)
+    if (stack_reveal(template_root, err) < 0 || bind_read_only(template_root, "root", -1, err) < 0 || mount_devices(0, err) < 0)
         return err->code;
     return bind_read_only("tools", "root" GUEST_TOOLS, -1, err);
 }
