@@ -57,12 +57,23 @@ struct cgroup_doors {
 /* Meant for a process that is about to exit: a failure leaves descriptors open. */
 int cgroup_create(const struct cgroup *tree, const char *id, const struct sandbox_size *size,
                   struct cgroup_doors *ret_doors, struct error *err);
+int cgroup_open_doors(const struct cgroup *tree, const char *id, struct cgroup_doors *ret_doors,
+                      struct error *err);
+/* Memory can only be lowered. With `restoring`, the workload has room for the guest's threads. */
+int cgroup_set_limits(const struct cgroup *tree, const char *id, const struct sandbox_size *size,
+                      bool restoring, struct error *err);
+/* The file that lists the processes of the workload, or those beside it. To be freed. */
+char *cgroup_members_path(const struct cgroup *tree, const char *id, bool workload);
+/* Takes a process out of the workload, to where the guest is. */
+int cgroup_exempt(const struct cgroup *tree, const char *id, int pid, struct error *err);
 /* Fills in all but the disk's figures. */
 void cgroup_read_usage(const struct cgroup *tree, const char *id, struct sandbox_usage *usage);
 bool cgroup_guest_was_oom_killed(const struct cgroup *tree, const char *id);
 /* Does not wait: a process that is in the kernel stops before it runs its own code again. */
 int cgroup_set_frozen(const struct cgroup *tree, const char *id, bool frozen, struct error *err);
-/* The first process found in the guest's cgroup, or 0. */
+/* Freezes it, and returns once all have stopped. */
+int cgroup_await_frozen(const struct cgroup *tree, const char *id, struct error *err);
+/* The first process found, in the guest's cgroup or else in the workload; or 0. */
 int cgroup_guest_process(const struct cgroup *tree, const char *id);
 /* -EBUSY while it holds a process, which is thawed so that it can die. One that is missing is no failure. */
 int cgroup_remove(const struct cgroup *tree, const char *id, struct error *err);

@@ -37,7 +37,6 @@ struct luggage {
     struct cgroup_doors doors;
     int listener;
     int log;
-    int kernel[2];  /* the guest's end and the kernel's */
     int control[2]; /* the guest's end and the worker's: "go" one way, a failure the other */
 };
 
@@ -56,24 +55,40 @@ char *site_disk_path(const struct site *site, const char *id)
     return xasprintf("%s/disks/%s.img", site->instance->data, id);
 }
 
-static int pack_luggage(const struct site *site, const char *id, struct luggage *luggage,
-                        struct error *err)
+int site_create_disk(const struct site *site, const char *id, uint32_t size_mb, int *ret_mount_fd,
+                     struct error *err)
+{
+    _auto_free_ char *image = site_disk_path(site, id);
+    _auto_free_ char *blank = xasprintf("%s/" BLANK_DISK, site->stage);
+
+    return disk_create(image, size_mb, size_mb == SANDBOX_DEFAULT_DISK_MB ? blank : NULL,
+                       ret_mount_fd, err);
+}
+
+int site_open_guest_lines(const struct site *site, const char *id, int *ret_listener, int *ret_log,
+                          struct error *err)
 {
     _auto_free_ char *socket_path = instance_guest_socket(site->instance, id);
     _auto_free_ char *log_path = xasprintf("%s/logs/%s", site->instance->run, id);
 
-    luggage->listener = unix_listen(socket_path, SOCK_STREAM, UID_GATEWAY);
-    if (luggage->listener < 0)
-        return fail_code(err, luggage->listener, "listen on %s", socket_path);
+    *ret_listener = unix_listen(socket_path, SOCK_STREAM, UID_GATEWAY);
+    if (*ret_listener < 0)
+        return fail_code(err, *ret_listener, "listen on %s", socket_path);
 
     /* Open for reading too, so that its lines wait while there is no gateway. */
-    if (mkfifo(log_path, 0600) < 0 || chown(log_path, UID_GATEWAY, UID_EGRESS) < 0 ||
-        chmod(log_path, 0620) < 0 ||
-        (luggage->log = open(log_path, O_RDWR | O_NONBLOCK | O_CLOEXEC)) < 0)
+    if ((mkfifo(log_path, 0600) < 0 && errno != EEXIST) ||
+        chown(log_path, UID_GATEWAY, UID_EGRESS) < 0 || chmod(log_path, 0620) < 0 ||
+        (*ret_log = open(log_path, O_RDWR | O_NONBLOCK | O_CLOEXEC)) < 0)
         return fail_errno(err, "create %s", log_path);
+    return 0;
+}
 
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, luggage->kernel) < 0 ||
-        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, luggage->control) < 0)
+static int pack_luggage(const struct site *site, const char *id, struct luggage *luggage,
+                        struct error *err)
+{
+    if (site_open_guest_lines(site, id, &luggage->listener, &luggage->log, err) < 0)
+        return err->code;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, luggage->control) < 0)
         return fail_errno(err, "make the guest's sockets");
     return 0;
 }
@@ -82,6 +97,7 @@ static int pack_luggage(const struct site *site, const char *id, struct luggage 
 static int become_guest(const struct site *site, struct luggage *luggage, struct error *err)
 {
     const struct stand_in *stand_in = luggage->stand_in;
+    int kernel_socket;
     char go;
 
     /* Limits first: all that follows is charged to the sandbox, which sees its cgroup as "/". */
@@ -91,7 +107,7 @@ static int become_guest(const struct site *site, struct luggage *luggage, struct
         return fail_errno(err, "join the cgroup");
 
     /* Meanwhile the worker maps our uids and assembles the root. */
-    if (read(luggage->control[0], &go, 1) != 1)
+    if (unix_receive(luggage->control[0], &go, 1, &kernel_socket, 1) != 1)
         return fail(err, -ECANCELED, "the worker has gone");
     if (setresgid(0, 0, 0) < 0 || setgroups(0, NULL) < 0 || setresuid(0, 0, 0) < 0 ||
         setsid() < 0 || sethostname(GUEST_HOST_NAME, sizeof GUEST_HOST_NAME - 1) < 0 ||
@@ -107,7 +123,7 @@ static int become_guest(const struct site *site, struct luggage *luggage, struct
         null,
         [GUEST_FD_LISTENER] = luggage->listener,
         [GUEST_FD_LOG] = luggage->log,
-        [GUEST_FD_WARM_KERNEL] = stand_in ? stand_in->socket_fd : luggage->kernel[0],
+        [GUEST_FD_WARM_KERNEL] = stand_in ? stand_in->socket_fd : kernel_socket,
         [GUEST_FD_MEMORY_EVENTS] = luggage->doors.memory_events,
         [GUEST_FD_JOIN_FIRST] = luggage->doors.work[0],
         luggage->doors.work[1],
@@ -173,9 +189,6 @@ static int map_users(const struct launched *launched, int *ret_namespace_fd, str
 static int furnish(const struct site *site, const struct launch_order *order,
                    struct launched *launched, struct error *err)
 {
-    _auto_free_ char *image = site_disk_path(site, order->id);
-    _auto_free_ char *blank = xasprintf("%s/" BLANK_DISK, site->stage);
-    bool fits_blank = order->size.disk_mb == SANDBOX_DEFAULT_DISK_MB;
     struct rootfs_parts parts = {
         .template_root = order->template_root,
         .root_uid = launched->root_uid,
@@ -183,8 +196,8 @@ static int furnish(const struct site *site, const struct launch_order *order,
     };
 
     if (map_users(launched, &parts.user_namespace_fd, err) < 0 ||
-        disk_create(image, order->size.disk_mb, fits_blank ? blank : NULL, &parts.disk_mount_fd,
-                    err) < 0)
+        site_create_disk(site, order->id, order->size.disk_mb, &parts.disk_mount_fd, err) < 0 ||
+        (order->fill_disk && order->fill_disk(order, &parts, err) < 0))
         return err->code;
     launched->fds[LAUNCHED_FD_DISK] = parts.disk_mount_fd;
     if (setns(launched->fds[LAUNCHED_FD_GUEST], CLONE_NEWNS | CLONE_NEWNET) < 0 ||
@@ -209,6 +222,7 @@ int sandbox_launch(const struct site *site, const struct launch_order *order,
 {
     _auto_free_ char *witness = xasprintf("%s/%s", site->cgroups.path[CGROUP_PIDS], order->id);
     struct luggage luggage = {.stand_in = order->stand_in};
+    int kernel[2]; /* the guest's end and the kernel's */
 
     if (cgroup_create(&site->cgroups, order->id, &order->size, &luggage.doors, err) < 0 ||
         uids_claim(witness, &launched->root_uid, err) < 0 ||
@@ -216,8 +230,11 @@ int sandbox_launch(const struct site *site, const struct launch_order *order,
         clone_guest(site, &luggage, launched, err) < 0 || furnish(site, order, launched, err) < 0)
         return err->code;
 
+    /* Made only now, in the sandbox's network: a socket of the host's cannot be checkpointed. */
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, kernel) < 0)
+        return fail_errno(err, "make the kernel's socket");
     /* If the guest has failed already, await_exec() says why. */
-    unix_send(luggage.control[1], "", 1, NULL, 0);
+    unix_send(luggage.control[1], "", 1, &kernel[0], 1);
     if (network_set_up(launched->fds + LAUNCHED_FD_LISTENERS, err) < 0 ||
         await_exec(luggage.control[1], err) < 0)
         return err->code;
@@ -225,7 +242,7 @@ int sandbox_launch(const struct site *site, const struct launch_order *order,
     if (order->zygote_socket < 0)
         return 0;
     return zygote_fork_kernel(order->zygote_socket, launched->fds[LAUNCHED_FD_GUEST],
-                              launched->root_uid, luggage.kernel[1], &luggage.doors, err);
+                              launched->root_uid, kernel[1], &luggage.doors, err);
 }
 
 /* A worker that died may have left a guest whose pid nobody knows. */

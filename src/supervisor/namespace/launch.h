@@ -20,6 +20,12 @@ struct site {
 int site_prepare(struct site *site, struct error *err);
 char *site_disk_path(const struct site *site, const char *id);
 
+int site_create_disk(const struct site *site, const char *id, uint32_t size_mb, int *ret_mount_fd,
+                     struct error *err);
+/* The guest's ends of RUN/guests/ID, which is replaced, and of RUN/logs/ID. */
+int site_open_guest_lines(const struct site *site, const char *id, int *ret_listener, int *ret_log,
+                          struct error *err);
+
 struct rootfs_parts;
 
 /* Another program of ours in the guest's place, which is started as the guest would be. */
@@ -37,6 +43,10 @@ struct launch_order {
     const char *template_root;
     int zygote_socket;               /* or -1 */
     const struct stand_in *stand_in; /* or NULL */
+    /* Unless NULL, puts files on the new disk before the root is made of it. */
+    int (*fill_disk)(const struct launch_order *self, const struct rootfs_parts *parts,
+                     struct error *err);
+    const void *files; /* for fill_disk() */
 };
 
 enum {

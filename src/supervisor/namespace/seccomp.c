@@ -33,7 +33,7 @@ static const char allowed[] =
     "futex futex_waitv inotify_add_watch inotify_init inotify_init1 inotify_rm_watch poll ppoll "
     "pselect6 select signalfd signalfd4 timerfd_create timerfd_gettime timerfd_settime "
     /* memory */
-    "brk get_mempolicy madvise mbind membarrier memfd_create mincore mlock mlock2 mlockall mmap "
+    "brk get_mempolicy madvise mbind membarrier memfd_create mincore mlock mlock2 mlockall "
     "mprotect mremap msync munlock munlockall munmap pkey_alloc pkey_free pkey_mprotect "
     "set_mempolicy "
     /* processes, and debugging them */
@@ -169,6 +169,37 @@ static int add_other_argument_rules(scmp_filter_ctx context)
     return r;
 }
 
+/* C libraries keep a random generator in MAP_DROPPABLE memory, which the kernel wipes in a child.
+ * CRIU saves it like any other, so forks would draw the same "secure" numbers. Refused, they ask
+ * the kernel each time. */
+#define MAP_DROPPABLE_BIT 0x08
+
+static int refuse_droppable_memory(scmp_filter_ctx context)
+{
+    return seccomp_rule_add(context, SCMP_ACT_ERRNO(EINVAL), SCMP_SYS(mmap), 1,
+                            SCMP_A3(SCMP_CMP_MASKED_EQ, MAP_DROPPABLE_BIT, MAP_DROPPABLE_BIT));
+}
+
+static int add_mapping_rules(scmp_filter_ctx context)
+{
+    return refuse_droppable_memory(context)
+               ?: seccomp_rule_add(context, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 1,
+                                   SCMP_A3(SCMP_CMP_MASKED_EQ, MAP_DROPPABLE_BIT, 0));
+}
+
+int seccomp_load_for_zygote(struct error *err)
+{
+    scmp_filter_ctx context = seccomp_init(SCMP_ACT_ALLOW);
+    if (!context)
+        return fail(err, -ENOMEM, "libseccomp cannot start");
+
+    int r = seccomp_attr_set(context, SCMP_FLTATR_CTL_NNP, 0);
+    r = r ?: refuse_droppable_memory(context);
+    r = r ?: seccomp_load(context);
+    seccomp_release(context);
+    return r < 0 ? fail_code(err, r, "load the zygote's seccomp filter") : 0;
+}
+
 static int export_filter(scmp_filter_ctx context, struct filter *ret_filter)
 {
     _auto_close_ int fd = memfd_create("filter", MFD_CLOEXEC);
@@ -197,6 +228,7 @@ int seccomp_compile(struct filter *ret_filter, struct error *err)
     r = r ?: add_namespace_rules(context);
     r = r ?: add_socket_rules(context);
     r = r ?: add_limit_rules(context);
+    r = r ?: add_mapping_rules(context);
     r = r ?: add_other_argument_rules(context);
     r = r ?: export_filter(context, ret_filter);
     seccomp_release(context);

@@ -20,6 +20,7 @@
 #include "supervisor/guest_contract.h"
 #include "supervisor/instance.h"
 #include "supervisor/namespace/rootfs.h"
+#include "supervisor/namespace/seccomp.h"
 
 #define FORK_TIMEOUT_MS 50000 /* the first one waits for the imports */
 
@@ -48,7 +49,7 @@ static int exec_zygote(const char *stage, const char *template_root, int socket_
         sethostname(GUEST_HOST_NAME, sizeof GUEST_HOST_NAME - 1) < 0 || chdir(stage) < 0)
         return fail_errno(err, "make its namespaces");
     if (rootfs_assemble_for_zygote(template_root, err) < 0 || rootfs_enter(err) < 0 ||
-        become_zygote(err) < 0)
+        seccomp_load_for_zygote(err) < 0 || become_zygote(err) < 0)
         return err->code;
 
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
