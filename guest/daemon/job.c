@@ -8,11 +8,14 @@
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/pidfd.h>
+#include <sys/queue.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/file.h"
+#include "base/thread.h"
 #include "daemon/lineage.h"
 #include "daemon/reaper.h"
 #include "daemon/spawn.h"
@@ -22,15 +25,24 @@
 
 struct job {
     struct spawned spawned; /* `keeper_fd` is -1 for an adopted job */
+    atomic_bool has_keeper;
     int status_fd;
     atomic_int status; /* -1 until it is known */
+    LIST_ENTRY(job) link;
 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, job) jobs;
 
 static struct job *job_new(struct spawned spawned, int status_fd)
 {
     struct job *job = xcalloc(1, sizeof *job);
 
     *job = (struct job){.spawned = spawned, .status_fd = status_fd, .status = -1};
+    job->has_keeper = spawned.keeper_fd >= 0;
+
+    WITH_LOCK(&lock);
+    LIST_INSERT_HEAD(&jobs, job, link);
     return job;
 }
 
@@ -70,6 +82,8 @@ void job_free(struct job **job)
     if (!*job)
         return;
 
+    WITH_LOCK(&lock);
+    LIST_REMOVE(*job, link);
     /* What the keeper still holds passes to us. */
     if ((*job)->spawned.keeper_fd >= 0)
         pidfd_send_signal((*job)->spawned.keeper_fd, SIGKILL, NULL, 0);
@@ -116,7 +130,7 @@ static bool signal_all(const struct job *job, int signal)
 {
     const struct spawned *spawned = &job->spawned;
 
-    if (spawned->keeper_fd >= 0) {
+    if (job->has_keeper) {
         /* A keeper ends with the job's last process, and its pid is then anyone's. */
         if (is_readable(spawned->keeper_fd))
             return false;
@@ -141,7 +155,43 @@ void job_kill(const struct job *job)
 
     /* A process that moved to a new group while we looked is caught in the next round. */
     for (int pause_ms = 1; signal_all(job, SIGKILL) && clock_now_ms() < deadline;) {
-        fd_wait(job->spawned.keeper_fd, POLLIN, deadline_in(pause_ms));
+        fd_wait(job->has_keeper ? job->spawned.keeper_fd : -1, POLLIN, deadline_in(pause_ms));
         pause_ms = MIN(pause_ms * 2, KILL_PAUSE_MAX_MS);
     }
+}
+
+static bool keeps_orphans(const struct spawned *spawned)
+{
+    _auto_free_ char *path = xasprintf("/proc/%d/task/%d/children", spawned->keeper, spawned->keeper);
+    _auto_free_ char *leader_alone = xasprintf("%d ", spawned->leader);
+    char children[64];
+    struct error ignored;
+
+    return file_read_text(AT_FDCWD, path, children, sizeof children, &ignored) >= 0 && *children &&
+           !slice_equal(slice_trim(slice_of(children)), slice_trim(slice_of(leader_alone)));
+}
+
+static void dismiss_keeper(struct job *job)
+{
+    /* A writer of our own, so that the keeper's death does not read as the job's. */
+    _auto_free_ char *pipe_path = xasprintf("/proc/self/fd/%d", job->status_fd);
+    int write_end = open(pipe_path, O_WRONLY | O_CLOEXEC);
+    struct error ended_already;
+
+    if (write_end < 0)
+        return;
+    job->has_keeper = false;
+    pidfd_send_signal(job->spawned.keeper_fd, SIGKILL, NULL, 0);
+    fd_wait(job->spawned.keeper_fd, POLLIN, deadline_in(KILL_PATIENCE_MS));
+    reaper_watch(job->spawned.leader, write_end, &ended_already);
+}
+
+void jobs_prepare_for_checkpoint(void)
+{
+    struct job *job;
+
+    WITH_LOCK(&lock);
+    LIST_FOREACH (job, &jobs, link)
+        if (job->has_keeper && !is_readable(job->spawned.keeper_fd) && keeps_orphans(&job->spawned))
+            dismiss_keeper(job);
 }

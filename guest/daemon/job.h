@@ -31,6 +31,10 @@ int job_adopt(pid_t pid, struct job **ret_job, struct error *err);
 /* Lets go of the job. Whatever still runs is left running. */
 void job_free(struct job **job);
 
+/* For the reaper's thread. CRIU can give an orphan its session back only as a child of PID 1, so
+ * the keepers that have adopted one are dismissed. Their jobs go on like those of job_adopt(). */
+void jobs_prepare_for_checkpoint(void);
+
 /* Of the program itself. */
 pid_t job_pid(const struct job *job);
 /* Becomes readable when the program ends. Stop polling it once job_wait() has succeeded. */

@@ -12,10 +12,12 @@
 #include "daemon/files/sink.h"
 #include "daemon/interpreter/interpreter.h"
 #include "daemon/journal.h"
+#include "daemon/parking.h"
 #include "daemon/reaper.h"
 #include "daemon/router.h"
 #include "http/server.h"
 #include "supervisor/guest_contract.h"
+#include "supervisor/parking_protocol.h"
 
 /* With a keeper and a thread for each process, and the watchers, this stays below GUEST_TASKS. */
 #define CONNECTIONS_MAX 384
@@ -70,14 +72,15 @@ _Noreturn static void guest_run(void)
     umask(022);
     block_signals();
 
-    if (secure_descriptors(&err) < 0 || interpreter_start(GUEST_FD_WARM_KERNEL, &err) < 0)
+    if (secure_descriptors(&err) < 0 || parking_prepare(&err) < 0 ||
+        interpreter_start(GUEST_FD_WARM_KERNEL, &err) < 0)
         give_up(&err);
     int r = thread_start(serve, NULL, NULL);
     if (r < 0) {
         fail_code(&err, r, "start a thread");
         give_up(&err);
     }
-    reaper_run();
+    reaper_run(PARKING_SIGNAL, parking_obey);
 }
 
 int main(int argc, char **argv)

@@ -43,15 +43,15 @@ static bool reap_one(void)
     return pid > 0;
 }
 
-void reaper_run(void)
+void reaper_run(int summons, void (*answer)(void))
 {
     sigset_t all;
 
-    /* Any signal but SIGCHLD comes from the workload, and is dropped. */
+    /* Any other signal but SIGCHLD comes from the workload, and is dropped. */
     sigfillset(&all);
     for (;;)
-        if (!reap_one())
-            sigwaitinfo(&all, NULL);
+        if (!reap_one() && sigwaitinfo(&all, NULL) == summons)
+            answer();
 }
 
 int reaper_watch(pid_t pid, int status_fd, struct error *err)

@@ -8,8 +8,8 @@
 /* The name that the guest's program runs under as a keeper. Its argument is a pid. */
 #define KEEPER_NAME "areia-keeper"
 
-/* The guest's main thread. It needs every signal blocked. */
-_Noreturn void reaper_run(void);
+/* The guest's main thread. It needs every signal blocked, and calls `answer` after `summons`. */
+_Noreturn void reaper_run(int summons, void (*answer)(void));
 /* Takes over `status_fd`, and writes there the wait status of the child `pid` when that ends. */
 int reaper_watch(pid_t pid, int status_fd, struct error *err);
 

@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/thread.h"
 #include "daemon/trust.h"
+#include "supervisor/protocol.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -18,7 +19,10 @@ struct init_request {
     json_t *template_variables, *variables;
 };
 
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic(const struct sandbox *) current;
+static char child_id[SANDBOX_ID_SIZE];
+static atomic_uint generation;
 
 static int parse_request(json_t *json, struct init_request *request, struct error *err)
 {
@@ -69,11 +73,20 @@ static int describe(const struct init_request *request, struct sandbox *sandbox,
     return 0;
 }
 
-/* Other threads may be reading `plain`, so its variables are extended in a copy. That happens
- * once: the next bundle finds them all set. */
+/* Other threads may be reading `old`, so a change is made in a copy, which takes `variables`. */
+static struct sandbox *revise(const struct sandbox *old, struct environment *variables)
+{
+    struct sandbox *copy = xcalloc(1, sizeof *copy);
+
+    *copy = *old;
+    copy->variables = (struct environment){take_ptr(&variables->entries), variables->count};
+    variables->count = 0;
+    return copy;
+}
+
+/* The variables are extended once: the next bundle finds them all set. */
 static int add_authorities(const struct sandbox *plain, struct slice pem, struct error *err)
 {
-    static struct sandbox trusting;
     static char *latest;
     _auto_environment_ struct environment variables = {0};
 
@@ -82,21 +95,15 @@ static int add_authorities(const struct sandbox *plain, struct slice pem, struct
     environment_merge(&variables, &plain->variables);
     if (trust_authorities(pem, &variables, err) < 0)
         return err->code;
+    if (!latest)
+        current = revise(plain, &variables);
     free(latest);
     latest = slice_dup(pem);
-
-    if (current != &trusting) {
-        trusting = *plain;
-        trusting.variables = (struct environment){take_ptr(&variables.entries), variables.count};
-        variables.count = 0;
-        current = &trusting;
-    }
     return 0;
 }
 
 int sandbox_init(json_t *request, struct error *err)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static struct sandbox plain;
     struct init_request parsed = {"", "", "", "", .cpu_count = 1};
 
@@ -108,14 +115,41 @@ int sandbox_init(json_t *request, struct error *err)
     if (!current && describe(&parsed, &plain, err) < 0)
         return err->code;
     if (parsed.ca_bundle.len > 0)
-        return add_authorities(&plain, parsed.ca_bundle, err);
+        return add_authorities(current ?: &plain, parsed.ca_bundle, err);
 
     current = &plain;
     return 0;
 }
 
+void sandbox_become_child(const char *id)
+{
+    slice_copy(slice_of(id), child_id, sizeof child_id);
+    generation++;
+}
+
+const char *sandbox_child_id(void)
+{
+    return child_id;
+}
+
+static void take_child_id(void)
+{
+    _auto_environment_ struct environment variables = {0};
+
+    WITH_LOCK(&lock);
+    if (current->generation == generation)
+        return;
+    environment_merge(&variables, &current->variables);
+    environment_set(&variables, "E2B_SANDBOX_ID", child_id);
+    struct sandbox *child = revise(current, &variables);
+    child->generation = generation;
+    current = child;
+}
+
 const struct sandbox *sandbox_get(void)
 {
+    if (current && current->generation != generation)
+        take_child_id();
     return current;
 }
 

@@ -164,6 +164,7 @@ int spawn_job(const struct job_spec *spec, int status_fd, struct spawned *ret_sp
         return fail_code(err, -launch.failure, "%s", launch.failed_step);
     if (launch.leader <= 0)
         return fail(err, -ECHILD, "the process was killed as it started");
+    workload_confirm(launch.leader);
     *ret_spawned = (struct spawned){launch.leader, keeper, take_fd(&keeper_fd)};
     return 0;
 }

@@ -3,9 +3,12 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 /* Moves the calling process under those limits. Safe after vfork(). Returns a negative errno. */
 int workload_join(void);
+/* For its parent, once that child has executed its program. */
+void workload_confirm(pid_t pid);
 
 /* How many of the workload's processes the kernel has killed for memory so far. */
 int64_t workload_oom_kills(void);

@@ -13,6 +13,7 @@ int thread_start(void *(*run)(void *), void *argument, pthread_t *ret_thread)
     sigset_t all;
 
     sigfillset(&all);
+    sigdelset(&all, THREAD_SIGNAL);
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
     if (!ret_thread)

@@ -1,13 +1,16 @@
-/* Threads with small stacks and every signal blocked, and locks that a scope holds. */
+/* Threads with small stacks and their signals blocked, and locks that a scope holds. */
 #pragma once
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 #include "base/memory.h"
 
 #define THREAD_STACK_SIZE (512 * KIB)
+/* The one signal that reaches them. It is ignored unless the program handles it. */
+#define THREAD_SIGNAL SIGURG
 
 /* With a NULL `ret_thread` the thread is detached. Fails with a negative errno. A child that is
  * forked from such a thread inherits the blocked signals. */

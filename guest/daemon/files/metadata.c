@@ -48,6 +48,12 @@ static bool prepare_key(void)
     return has_key;
 }
 
+unsigned char *metadata_key(void)
+{
+    prepare_key();
+    return secret_key;
+}
+
 int metadata_from_head(const struct http_head *head, json_t **ret_metadata, struct error *err)
 {
     _auto_json_ json_t *metadata = json_object();

@@ -9,6 +9,9 @@
 /* For all keys and values of a file together. */
 #define METADATA_MAX 4096
 
+/* The 32 bytes that seal it all, so that they can be saved with the disk and put back. */
+unsigned char *metadata_key(void);
+
 /* An object from the X-Metadata-* fields, which may be empty. */
 int metadata_from_head(const struct http_head *head, json_t **ret_metadata, struct error *err);
 

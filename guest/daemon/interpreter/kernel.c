@@ -251,6 +251,9 @@ int kernel_send_cell(struct kernel *kernel, const struct cell *cell)
     int r = first ? format_setup(kernel, &request) : 0;
     if (r < 0)
         return r;
+    if (kernel->generation != sandbox_get()->generation)
+        line_format(&request, "forked", slice_of(sandbox_child_id()));
+    kernel->generation = sandbox_get()->generation;
     format_variables(&request, &cell->variables);
     line_format(&request, "code", cell->code);
     buffer_printf(&request, "run %d\n", kernel->executions);

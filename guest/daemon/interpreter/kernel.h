@@ -32,6 +32,7 @@ struct kernel {
     int write_ends[2]; /* of the pipes, until the warm kernel has been sent them */
     bool warm;
     int executions;
+    unsigned generation; /* the sandbox's, as far as the kernel knows */
     int64_t oom_kills; /* the workload's, when the last cell began */
 
     struct line_reader reader;

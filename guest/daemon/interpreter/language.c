@@ -22,6 +22,7 @@ const struct language languages[] = {
     {"r", NULL, ARGV("Rscript", KERNEL("r/main.R"))},
     {"java", NULL,
      ARGV("java", "-XX:+UseSerialGC", "--add-opens=java.base/java.io=ALL-UNNAMED",
+          "--add-opens=java.base/java.lang=ALL-UNNAMED",
           "--add-opens=java.base/java.util=ALL-UNNAMED", KERNEL("java/Kernel.java"))},
     {},
 };

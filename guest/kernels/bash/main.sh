@@ -40,6 +40,7 @@ __areia_receive() {
         case $line in
         env\ *) __areia_env+=("$argument") ;;
         code\ *) __areia_code=$argument ;;
+        forked\ *) RANDOM=${SRANDOM:-$(date +%N)} E2B_SANDBOX_ID=$argument ;;
         setup) __areia_env=() ;;
         run\ *) return 0 ;;
         esac

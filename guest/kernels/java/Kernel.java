@@ -1,5 +1,6 @@
 import java.io.BufferedInputStream;
 import java.io.ByteArrayOutputStream;
+import java.io.DataInputStream;
 import java.io.FileDescriptor;
 import java.io.FileInputStream;
 import java.io.FileOutputStream;
@@ -12,6 +13,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.Random;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 import jdk.jshell.Diag;
@@ -77,6 +79,7 @@ public final class Kernel {
                     env.put(entry[0], entry[1]);
                 }
                 case "code" -> code = parts[1];
+                case "forked" -> becomeFork(parts[1]);
                 case "setup" -> env.clear();
                 case "run" -> {
                     var before = swapEnvironment(env);
@@ -176,6 +179,15 @@ public final class Kernel {
         env.forEach((name, value) -> before.put(
                 name, value == null ? variables.remove(name) : variables.put(name, value)));
         return before;
+    }
+
+    /** Math.random() keeps one generator, which a fork would share with its parent. */
+    private static void becomeFork(String id) throws ReflectiveOperationException, IOException {
+        swapEnvironment(Map.of("E2B_SANDBOX_ID", id));
+        var holder = Class.forName("java.lang.Math$RandomNumberGeneratorHolder");
+        try (var source = new DataInputStream(new FileInputStream("/dev/urandom"))) {
+            ((Random) field(holder, "randomNumberGenerator").get(null)).setSeed(source.readLong());
+        }
     }
 
     private static Field field(Class<?> owner, String name) throws NoSuchFieldException {

@@ -40,6 +40,7 @@ function obey(line) {
     env[name] = value;
   }
   if (word === "code") code = argument;
+  if (word === "forked") parentPort?.postMessage({ forkedAs: argument });
   if (word === "run") parentPort?.postMessage({ code, env, count: Number(argument) });
   if (word === "run" || word === "setup") env = {};
   if (word === "interrupt") interrupt();

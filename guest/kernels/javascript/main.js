@@ -72,6 +72,20 @@ function swapEnvironment(env) {
   return before;
 }
 
+/** V8's generator cannot be reseeded, so a fork reads the system's instead. @param {string} id */
+function becomeFork(id) {
+  const source = fs.openSync("/dev/urandom", "r");
+  const pool = Buffer.alloc(6 * 4096);
+  let at = pool.length - 6;
+
+  process.env.E2B_SANDBOX_ID = id;
+  Math.random = () => {
+    at = (at + 6) % pool.length;
+    if (at === 0) fs.readSync(source, pool);
+    return pool.readUIntLE(at, 6) / 2 ** 48;
+  };
+}
+
 /** @param {Cell} cell */
 async function valueOf({ code, count }) {
   const script = toScript(typescript ? stripTypes(code) : code);
@@ -109,8 +123,10 @@ process.on("uncaughtException", (thrown) => {
 const responsive = new Int32Array(new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT));
 const listener = new Worker(path.join(__dirname, "listener.js"), { workerData: responsive });
 listener.on("exit", () => process.exit());
-listener.on("message", (/** @type {Cell | "interrupt"} */ message) => {
-  if (message !== "interrupt") return void run(message);
+listener.on("message", (/** @type {Cell | { forkedAs: string } | "interrupt"} */ message) => {
+  if (message !== "interrupt") {
+    return void ("forkedAs" in message ? becomeFork(message.forkedAs) : run(message));
+  }
   Atomics.store(responsive, 0, 1);
   Atomics.notify(responsive, 0);
   abandon(new Error("The cell was interrupted"));

@@ -34,6 +34,13 @@ local(envir = new.env(parent = baseenv()), {
       switch(sub(" .*", "", line),
         env = cell$env[sub("=.*", "", argument)] <- sub("^[^=]*=", "", argument),
         setup = cell$env <- character(),
+        forked = {
+          Sys.setenv(E2B_SANDBOX_ID = argument)
+          # R would seed itself from the time and the pid, which forks share.
+          source <- file("/dev/urandom", "rb", raw = TRUE)
+          set.seed(readBin(source, "integer") %/% 2L)
+          close(source)
+        },
         code = cell$code <- argument,
         run = return(cell)
       )

@@ -13,7 +13,7 @@ READ_SIZE = 1 << 16
 
 @dataclass
 class Request:
-    """A `setup` or a `run`, with the lines that led up to it."""
+    """A `setup`, a `forked` or a `run`, with the lines that led up to it."""
 
     verb: str = ""
     count: int = 0
@@ -84,6 +84,8 @@ class Channel:
                     request.env[name] = value
                 case b"code":
                     request.code = argument
+                case b"forked":
+                    return Request("forked", env={"E2B_SANDBOX_ID": argument})
                 case b"setup" | b"run":
                     request.verb = word.decode()
                     request.count = int(argument or 0)

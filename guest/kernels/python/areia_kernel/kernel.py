@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Iterator, Mapping
 from typing import NoReturn
 
-from areia_kernel import events, formats, streams
+from areia_kernel import events, formats, randomness, streams
 from areia_kernel.channel import GUEST_FD, Channel, Request
 from areia_kernel.loop import CellLoop
 from areia_kernel.shell import Shell
@@ -69,6 +69,9 @@ class Kernel:
         while request := self._await_request(channel):
             if request.verb == "setup":
                 self.set_up(request)
+            elif request.verb == "forked":
+                os.environ.update(request.env)
+                randomness.reseed()
             else:
                 self.run(request)
         os._exit(0)  # without waiting for the cells' threads
