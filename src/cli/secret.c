@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <termios.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -13,6 +12,7 @@
 #include "cli/client/remote.h"
 #include "cli/command.h"
 #include "cli/dotenv.h"
+#include "cli/prompt.h"
 #include "vault/binding.h"
 #include "vault/secret.h"
 
@@ -122,31 +122,11 @@ static int store_all(const struct secret_settings *settings, json_t *values, str
     return print_secrets(stored, settings->json, err);
 }
 
-/* One line, unseen. The terminal comes back even if the user gives up with Ctrl-C. */
-static int prompt(const char *name, const struct termios *saved, struct buffer *value)
-{
-    struct termios quiet = *saved;
-
-    quiet.c_lflag &= ~(tcflag_t)ECHO;
-    remote_catch_signals();
-    tcsetattr(STDIN_FILENO, TCSAFLUSH, &quiet);
-    fprintf(stderr, "Value of %s: ", name);
-    ssize_t count = read(STDIN_FILENO, buffer_reserve(value, value->max), value->max);
-    int r = count < 0 ? -errno : 0;
-    tcsetattr(STDIN_FILENO, TCSAFLUSH, saved);
-    fputc('\n', stderr);
-    if (count > 0)
-        buffer_commit(value, (size_t)count);
-    return r;
-}
-
 static int read_value(const char *name, json_t **ret_value, struct error *err)
 {
     _auto_wipe_buffer_ struct buffer bytes = BUFFER(SECRET_VALUE_MAX + sizeof "\r\n");
-    struct termios saved;
 
-    int r = tcgetattr(STDIN_FILENO, &saved) == 0 ? prompt(name, &saved, &bytes)
-                                                 : fd_read_all(STDIN_FILENO, &bytes, NO_DEADLINE);
+    int r = prompt_read_unseen("Value of", name, &bytes);
     if (r == -EFBIG)
         return fail(err, r, "a secret's value has at most %zu bytes", SECRET_VALUE_MAX);
     if (r < 0)

@@ -14,6 +14,7 @@
 #include "egress/guard.h"
 #include "egress/hello.h"
 #include "egress/lookup.h"
+#include "egress/models.h"
 #include "egress/web.h"
 #include "http/relay.h"
 
@@ -141,7 +142,7 @@ void flow_run(struct gate *gate, int fd, const struct destination *asked)
     (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     if (asked->port == DNS_PORT) {
         lookup_serve_stream(gate, &flow.client);
-    } else if (route(&flow, &err) < 0) {
+    } else if ((destination_is_models(asked) ? flow_to_models : route)(&flow, &err) < 0) {
         gate_report(gate, &flow.label, &err);
         stream_reset_on_close(&flow.client);
     }

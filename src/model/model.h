@@ -7,7 +7,9 @@
 #define MODEL_AUTO "auto"
 #define MODEL_NAME_SIZE 129
 
+struct ledger;
 struct models;
+struct vault;
 
 /* What `auto` chooses by. */
 enum model_kind {
@@ -27,6 +29,7 @@ struct model_wish {
 struct model_choice {
     char name[MODEL_NAME_SIZE];
     char reason[384]; /* a sentence for the user */
+    enum model_kind kind; /* what `auto` took the task for */
     bool has_tools, has_images;
 };
 
@@ -38,6 +41,7 @@ struct model_request {
      * not changed. A model without tool calls or images is never sent any: by name that is -EINVAL,
      * and `auto` passes over it. */
     const json_t *body;
+    bool is_offline; /* the caller may have no network, so no provider may fetch a URL for it */
 
     /* Optional: gets each {"content"}, {"reasoning_content"} or {"tool_calls"} delta as it arrives.
      * False cancels the call. */
@@ -60,13 +64,18 @@ struct model_reply {
     /* {"role", "content" (text or null), "tool_calls"?}, to be put back into "messages" as it is.
      * A call's "arguments" are the model's own text, which may not be JSON. */
     json_t *message;
-    const char *finish_reason; /* "stop", "length", "tool_calls" or "content_filter" */
+    /* "stop", "length", "tool_calls", "content_filter", or "malformed_function_call" where the
+     * provider withheld such a call. */
+    const char *finish_reason;
     struct model_usage usage;
     int64_t cost; /* what was charged, in the ledger's units */
     int64_t retry_after_s;
 };
 
 #define _auto_model_reply_ _cleanup_(model_reply_free)
+
+/* Call it before any thread exists. The result lasts as long as the process. */
+struct models *models_start(struct vault *vault, const struct ledger *ledger);
 
 /* The model that model_call() would try first for `messages`, so that a prompt can suit it. */
 int model_choose(struct models *models, const struct model_wish *wish, const json_t *messages,
@@ -77,7 +86,7 @@ int model_choose(struct models *models, const struct model_wish *wish, const jso
  *   -ENOENT     no such model, or none at all: the message says what to do
  *   -EINVAL     a bad request, by our word or the provider's; a model without a price
  *   -ECANCELED  cancelled            -EDQUOT  the provider's rate limit
- *   -EREMOTEIO  the provider failed  and the ledger's own code when credits run out */
+ *   -EREMOTEIO  the provider failed   -ENOCREDIT  see ledger.h */
 int model_call(struct models *models, const struct model_request *request,
                struct model_reply *reply, struct error *err);
 void model_reply_free(struct model_reply *reply);

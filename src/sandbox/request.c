@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "sandbox/grant.h"
 #include "sandbox/ingress.h"
 #include "sandbox/network.h"
 #include "workspace/mounts.h"
@@ -13,6 +14,7 @@
 static const char *const areia_keys[] = {
     "areia.cpu",          "areia.memory_mb", "areia.disk_mb",
     NETWORK_METADATA_KEY, SECRETS_KEY,       READ_ONLY_METADATA_KEY,
+ GRANT_METADATA_KEY,
 };
 
 void sandbox_request_free(struct sandbox_request *request)
@@ -211,6 +213,7 @@ int sandbox_request_parse(struct sandbox_request *request, struct error *err)
         read_size(request, err) < 0 ||
         read_map(body, "envVars", ENV_VARS_MAX, &request->env_vars, err) < 0 ||
         check_env_vars(request->env_vars, err) < 0 ||
+        grant_prepare(request->metadata, request->env_vars, err) < 0 ||
         json_read_object(body, "network", &network, err) < 0 ||
         ingress_parse(network, &request->ingress, err) < 0)
         return err->code;

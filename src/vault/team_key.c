@@ -5,21 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "vault/key_pair.h"
+#include "vault/server_key.h"
+
 /* A wrapped key is this byte, then a libsodium sealed box. */
 #define WRAPPED_VERSION 1
 #define BOX_SIZE (crypto_box_SEALBYTES + TEAM_KEY_SIZE)
-
-struct key_pair {
-    unsigned char public[crypto_box_PUBLICKEYBYTES];
-    unsigned char secret[crypto_box_SECRETKEYBYTES];
-};
-
-#define _auto_wipe_pair_ _cleanup_(key_pair_wipe)
-
-static void key_pair_wipe(struct key_pair *pair)
-{
-    sodium_memzero(pair, sizeof *pair);
-}
 
 static void key_pair_derive(struct key_pair *pair, const struct master_keys *masters, size_t index)
 {
@@ -111,7 +102,7 @@ static int unwrap_all(struct store *store, const struct master_keys *masters, st
     if (index < 0)
         return index;
 
-    int r = store_query(store, "SELECT team_id, wrapped FROM team_keys", NULL, &rows, err);
+    int r = store_query(store, "SELECT team_id, wrapped FROM team_keys UNION ALL SELECT owner, wrapped FROM server_key", NULL, &rows, err);
     for (size_t i = 0; r >= 0 && i < rows.count; i++) {
         const struct store_value *row = store_row(&rows, i);
         r = unwrap(row[1].bytes, &master, keyring_reserve(ring, row[0].bytes.ptr), err);
@@ -138,6 +129,18 @@ static int begin(struct store *store, struct error *err)
     return sodium_init() < 0 ? fail(err, -EIO, "libsodium cannot start") : store_begin(store, err);
 }
 
+/* Another process could not hand a new key to a running gateway, so this one is made ahead. */
+static int ensure_server_key(struct store *store, struct keyring *ring, struct error *err)
+{
+    struct team_key *key = keyring_reserve(ring, SERVER_KEY_OWNER);
+    struct key_pair master;
+
+    randombytes_buf(key->bytes, sizeof key->bytes);
+    int r = read_public_key(store, &master, err)
+                ?: write_wrapped(store, "INSERT INTO server_key VALUES ($1, $2, '') ON CONFLICT DO NOTHING", key, &master, err);
+    return r > 0 ? server_key_publish(store, key, err) : r;
+}
+
 int team_keys_load(struct store *store, const struct master_keys *masters, struct keyring *ring,
                    struct error *err)
 {
@@ -149,6 +152,8 @@ int team_keys_load(struct store *store, const struct master_keys *masters, struc
     key_pair_derive(&first, masters, 0);
     r = store_run(store, "INSERT INTO vault VALUES (1, $1) ON CONFLICT DO NOTHING",
                   STORE_ARGS(STORE_BLOB(first.public, sizeof first.public)), err);
+    if (r >= 0)
+        r = ensure_server_key(store, ring, err);
     return store_end(store, r < 0 ? r : unwrap_all(store, masters, ring, err), err);
 }
 
@@ -184,9 +189,12 @@ static int rewrap_all(struct store *store, const struct master_keys *masters, st
     key_pair_derive(&first, masters, 0);
     r = store_run(store, "UPDATE vault SET public_key = $1",
                   STORE_ARGS(STORE_BLOB(first.public, sizeof first.public)), err);
-    for (size_t i = 0; r >= 0 && i < ring.count; i++)
-        r = write_wrapped(store, "UPDATE team_keys SET wrapped = $2 WHERE team_id = $1",
-                          &ring.keys[i], &first, err);
+    for (size_t i = 0; r >= 0 && i < ring.count; i++) {
+        const char *sql = strcmp(ring.keys[i].team_id, SERVER_KEY_OWNER) == 0
+                              ? "UPDATE server_key SET wrapped = $2 WHERE owner = $1"
+                              : "UPDATE team_keys SET wrapped = $2 WHERE team_id = $1";
+        r = write_wrapped(store, sql, &ring.keys[i], &first, err);
+    }
     return r < 0 ? r : 1;
 }
 
@@ -205,7 +213,7 @@ int team_keys_rewrap(struct store *store, const struct master_keys *masters, str
 int team_keys_discard(struct store *store, struct error *err)
 {
     static const char *const statements[] = {"DELETE FROM secrets", "DELETE FROM team_keys",
-                                             "DELETE FROM vault"};
+                                             "DELETE FROM server_key", "DELETE FROM vault"};
 
     int r = store_begin(store, err);
     if (r < 0)

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "base/thread.h"
-#include "vault/team_key.h"
+#include "vault/server_key.h"
 
 /* Sealed bytes are this version, a random nonce, then XChaCha20-Poly1305 of the plain bytes. */
 #define SEALED_VERSION 1
@@ -108,4 +108,23 @@ int vault_unseal(struct vault *vault, const char *team_id, const char *purpose, 
         return fail(err, -EBADMSG, "%s is damaged, or was sealed with another key", purpose);
     buffer_commit(plain, sealed.len - TAG_SIZE);
     return 0;
+}
+
+static void copy_server_key(struct vault *vault, struct team_key *ret_key)
+{
+    WITH_LOCK(&vault->lock);
+
+    *ret_key = *find_key(vault, SERVER_KEY_OWNER);
+}
+
+int vault_unseal_for_server(struct vault *vault, const char *purpose, struct slice sealed,
+                            struct buffer *plain, struct error *err)
+{
+    struct team_key key;
+
+    /* A copy, so that the curve's arithmetic holds up nobody. */
+    copy_server_key(vault, &key);
+    int r = server_key_unseal(&key, purpose, sealed, plain, err);
+    sodium_memzero(&key, sizeof key);
+    return r;
 }

@@ -24,3 +24,6 @@ int vault_seal(struct vault *vault, const char *team_id, const char *purpose, st
                struct buffer *sealed, struct error *err);
 int vault_unseal(struct vault *vault, const char *team_id, const char *purpose, struct slice sealed,
                  struct buffer *plain, struct error *err);
+/* For what server_key_seal() made. */
+int vault_unseal_for_server(struct vault *vault, const char *purpose, struct slice sealed,
+                            struct buffer *plain, struct error *err);
