@@ -18,7 +18,9 @@ int image_check_settings(const struct image_settings *settings, struct error *er
 struct image_job {
     const struct instance *instance;
     const struct image_settings *settings;
-    const struct option_list *allow_private; /* egress's --allow-private */
+    const struct option_list *allow_private; /* egress's --allow-private, or NULL */
+    const char *upstream_proxy, *no_proxy;   /* egress's flags; NULL for the environment's */
+    bool only_named_registries;              /* mirrors and insecure ones: the operator's choice */
     const char *team_id;
     const char *username, *password; /* for the registry, or NULL */
 
