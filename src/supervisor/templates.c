@@ -33,7 +33,8 @@ static void tend_zygote(struct supervisor *supervisor, struct template *template
         clock_now_ms() < template->zygote_not_before)
         return;
     template->zygote_not_before = deadline_in(ZYGOTE_RESTART_MS);
-    if (zygote_start(supervisor->site.stage, template->root, &supervisor->site.filter, &fd, &err) < 0)
+    if (zygote_start(supervisor->site.stage, template->root, template->warm_modules,
+                     &supervisor->site.filter, &fd, &err) < 0)
         log_error("%s", err.message);
     else
         watch_start(supervisor, &template->zygote, fd, on_zygote_exit, template);

@@ -173,18 +173,6 @@ static int clone_guest(const struct site *site, struct luggage *luggage, struct 
     return 0;
 }
 
-static int map_users(const struct launched *launched, int *ret_namespace_fd, struct error *err)
-{
-    _auto_free_ char *path = xasprintf("/proc/%d", launched->guest_pid);
-    _auto_close_ int process = open(path, O_PATH | O_CLOEXEC);
-
-    if (process < 0 || (*ret_namespace_fd = openat(process, "ns/user", O_RDONLY | O_CLOEXEC)) < 0)
-        return fail_errno(err, "open the user namespace");
-    if (file_printf(process, "uid_map", err, "0 %u %u", launched->root_uid, UID_BLOCK_SIZE) < 0)
-        return err->code;
-    return file_printf(process, "gid_map", err, "0 %u %u", launched->root_uid, UID_BLOCK_SIZE);
-}
-
 /* What needs the host's root: the disk, the mounts and the network. */
 static int furnish(const struct site *site, const struct launch_order *order,
                    struct launched *launched, struct error *err)
@@ -195,7 +183,7 @@ static int furnish(const struct site *site, const struct launch_order *order,
         .cpu = order->size.cpu,
     };
 
-    if (map_users(launched, &parts.user_namespace_fd, err) < 0 ||
+    if (uids_map(launched->guest_pid, launched->root_uid, &parts.user_namespace_fd, err) < 0 ||
         site_create_disk(site, order->id, order->size.disk_mb, &parts.disk_mount_fd, err) < 0 ||
         (order->fill_disk && order->fill_disk(order, &parts, err) < 0))
         return err->code;

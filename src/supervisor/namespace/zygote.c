@@ -42,8 +42,8 @@ static int become_zygote(struct error *err)
     return 0;
 }
 
-static int exec_zygote(const char *stage, const char *template_root, int socket_fd,
-                       struct error *err)
+static int exec_zygote(const char *stage, const char *template_root, const char *modules,
+                       int socket_fd, struct error *err)
 {
     if (setsid() < 0 || unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) < 0 ||
         sethostname(GUEST_HOST_NAME, sizeof GUEST_HOST_NAME - 1) < 0 || chdir(stage) < 0)
@@ -62,12 +62,12 @@ static int exec_zygote(const char *stage, const char *template_root, int socket_
     setenv("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", 1);
     setenv("HOME", "/root", 1);
     setenv("LANG", "C.UTF-8", 1);
-    execlp("python3", "python3", GUEST_TOOLS "/kernels/python/zygote.py", NULL);
+    execlp("python3", "python3", GUEST_TOOLS "/kernels/python/zygote.py", modules, NULL);
     return fail_errno(err, "run python3");
 }
 
-int zygote_start(const char *stage, const char *template_root, const struct filter *filter,
-                 int *ret_socket, struct error *err)
+int zygote_start(const char *stage, const char *template_root, const char *modules,
+                 const struct filter *filter, int *ret_socket, struct error *err)
 {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
@@ -78,7 +78,7 @@ int zygote_start(const char *stage, const char *template_root, const struct filt
     if (pid < 0)
         return fail_errno(err, "start the zygote");
     if (pid == 0) {
-        exec_zygote(stage, template_root, theirs, err);
+        exec_zygote(stage, template_root, modules, theirs, err);
         log_error("start the zygote: %s", err->message);
         _exit(1);
     }

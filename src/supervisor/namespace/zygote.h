@@ -7,9 +7,10 @@
 #include "supervisor/namespace/confine.h"
 #include "supervisor/namespace/zygote_protocol.h"
 
-/* Returns its socket, and does not wait for the imports. It exits when the socket is closed. */
-int zygote_start(const char *stage, const char *template_root, const struct filter *filter,
-                 int *ret_socket, struct error *err);
+/* Returns its socket, and does not wait for the imports, which include `modules` ("a,b.c" or "").
+ * It exits when the socket is closed. */
+int zygote_start(const char *stage, const char *template_root, const char *modules,
+                 const struct filter *filter, int *ret_socket, struct error *err);
 
 /* Returns when the kernel is confined, or when it is clear that none will come. No tenant code
  * may run in the sandbox before that, for it could stop the zygote's helpers. */

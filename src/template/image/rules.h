@@ -1,7 +1,7 @@
 /* Where a pull may connect, and by which way. */
 #pragma once
 
-#include "sandbox/network/upstream.h"
+#include "egress/upstream.h"
 #include "template/image.h"
 
 struct rules {
