@@ -14,7 +14,7 @@
 struct listing {
     struct record_filter filter;
     struct record_position position;
-    char template_name[TEMPLATE_NAME_SIZE];
+    struct template_reference template;
     int64_t limit;
 };
 
@@ -66,9 +66,9 @@ static int read_listing(const json_t *query, bool knows_ended, struct listing *l
         read_position(query, &listing->position, err) < 0)
         return err->code;
 
-    if (*template && sandbox_template_name(template, listing->template_name, err) < 0)
+    if (*template && template_reference_parse(template, &listing->template, err) < 0)
         filter->running = filter->paused = filter->ended = false;
-    filter->template_name = listing->template_name;
+    filter->template_name = listing->template.name;
     return 0;
 }
 

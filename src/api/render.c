@@ -1,15 +1,14 @@
 #include "api/render.h"
 
-/* SDKs choose their features by it. */
-#define ENVD_VERSION "0.6.13"
-
-static json_t *render_identity(const char *id, const struct sandbox_spec *spec)
+static json_t *render_identity(const char *id, const struct sandbox_spec *spec,
+                               const struct sandbox_origin *origin)
 {
+    bool is_built_in = !*origin->template_id;
     json_t *object = json_object();
 
     json_object_set_new(object, "sandboxID", json_string(id));
-    json_object_set_new(object, "templateID", json_string(spec->template_name));
-    json_object_set_new(object, "alias", json_string(spec->template_name));
+    json_object_set_new(object, "templateID", json_string(is_built_in ? spec->template_name : origin->template_id));
+    json_object_set_new(object, "alias", json_string(is_built_in ? spec->template_name : origin->alias));
     json_object_set_new(object, "clientID", json_string("areia"));
     json_object_set_new(object, "envdVersion", json_string(ENVD_VERSION));
     json_object_set_new(object, "cpuCount", json_integer(spec->size.cpu));
@@ -19,7 +18,7 @@ static json_t *render_identity(const char *id, const struct sandbox_spec *spec)
 
 json_t *render_sandbox(const struct sandbox *sandbox, const char *domain)
 {
-    json_t *object = render_identity(sandbox->id, &sandbox->spec);
+    json_t *object = render_identity(sandbox->id, &sandbox->spec, &sandbox->origin);
 
     json_object_set_new(object, "domain", json_string(domain));
     json_object_set_new(object, "envdAccessToken", json_string(sandbox->access_token));
@@ -42,7 +41,7 @@ static void render_pause(const struct record *record, json_t *object)
 
 json_t *render_record(const struct record *record)
 {
-    json_t *object = render_identity(record->id, &record->spec);
+    json_t *object = render_identity(record->id, &record->spec, &record->origin);
     bool ended = record->cause != END_NONE;
     bool paused = !ended && record->depth != DEPTH_RUNNING;
     int64_t retention_s = record->policy.retention_s;

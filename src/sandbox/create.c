@@ -1,11 +1,9 @@
 /* From a request to a running sandbox. Nothing here waits for the disk. */
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/file.h"
 #include "base/log.h"
 #include "http/client.h"
 #include "sandbox/end.h"
@@ -14,47 +12,27 @@
 #include "sandbox/network.h"
 #include "sandbox/receipt.h"
 #include "supervisor/client.h"
+#include "template/choice.h"
+#include "template/start.h"
 #include "vault/inject.h"
 #include "workspace/mounts.h"
 
 #define GUEST_START_MS 30000
-#define DESCRIPTION_MAX (256 * KIB)
-#define DESCRIPTION_VERSION 1
 
 /* What is worked out before a sandbox is taken, so that a bad request never costs one. */
 struct launch {
     const struct sandbox_request *request;
     struct record record; /* borrows its JSON from the request */
-    json_t *description;
+    struct template_choice template;
     struct network_plan *plan;
     struct mount_plan mounts;
 };
 
 static void launch_free(struct launch *launch)
 {
-    json_decref(launch->description);
+    template_choice_free(&launch->template);
     network_plan_free(&launch->plan);
     mount_plan_free(&launch->mounts);
-}
-
-static int read_description(const struct instance *instance, const char *template,
-                            json_t **description, struct error *err)
-{
-    _auto_free_ char *path = xasprintf("%s/templates/%s.json", instance->run, template);
-    _auto_buffer_ struct buffer text = BUFFER(DESCRIPTION_MAX);
-
-    int r = file_read(AT_FDCWD, path, &text, err);
-    if (r == -ENOENT)
-        return fail(err, r,
-                    "template '%s' not found; on the server, `areia template ls` lists them",
-                    template);
-    if (r >= 0)
-        r = json_parse_object(buffer_slice(&text), description, err);
-    if (r < 0)
-        return fail(err, -EIO, "template '%s': %s", template, err->message);
-    if (json_integer_value(json_field(*description, "version")) != DESCRIPTION_VERSION)
-        return fail(err, -EIO, "template '%s' was built by another release of Areia", template);
-    return 0;
 }
 
 static int plan_launch(struct sandboxes *all, struct launch *launch, struct error *err)
@@ -62,14 +40,14 @@ static int plan_launch(struct sandboxes *all, struct launch *launch, struct erro
     const struct sandbox_request *request = launch->request;
     _auto_json_ json_t *brokered = json_array();
 
-    int r = read_description(all->instance, request->spec.template_name, &launch->description, err);
-    if (r >= 0 && request->secret_names)
+    int r = 0;
+    if (request->secret_names)
         r = secrets_inject(all->vault, request->team->id, request->secret_names, request->env_vars,
                            brokered, err)
                 ?: sandbox_check_injected(request, err);
     if (r >= 0)
-        r = network_plan(all->network, request->team, request->body, launch->description, brokered,
-                         &launch->plan, err);
+        r = network_plan(all->network, request->team, request->body, launch->template.description,
+                         brokered, &launch->plan, err);
     if (r >= 0)
         r = mount_plan_make(all->workspaces, request->team->id, request->body,
                             request->workspace_key, &launch->mounts, err);
@@ -95,17 +73,18 @@ int sandbox_connect_guest(struct sandboxes *all, const struct sandbox *sandbox, 
 static char *init_message(const struct launch *launch)
 {
     const struct sandbox_spec *spec = &launch->record.spec;
+    const char *built = launch->record.origin.template_id;
     const char *ca_bundle = network_plan_ca_bundle(launch->plan);
     _auto_json_ json_t *message = json_object();
 
     json_object_set_new(message, "sandboxId", json_string(launch->record.id));
-    json_object_set_new(message, "templateId", json_string(spec->template_name));
+    json_object_set_new(message, "templateId", json_string(*built ? built : spec->template_name));
     json_object_set_new(message, "cpuCount", json_integer(spec->size.cpu));
     json_object_set_new(message, "memoryMB", json_integer(spec->size.memory_mb));
     json_object_set(message, "envVars", launch->request->env_vars);
-    json_object_set(message, "templateEnv", json_field(launch->description, "env"));
-    json_object_set(message, "user", json_field(launch->description, "user"));
-    json_object_set(message, "workdir", json_field(launch->description, "workdir"));
+    json_object_set(message, "templateEnv", json_field(launch->template.description, "env"));
+    json_object_set(message, "user", json_field(launch->template.description, "user"));
+    json_object_set(message, "workdir", json_field(launch->template.description, "workdir"));
     if (ca_bundle)
         json_object_set_new(message, "caBundle", json_string(ca_bundle));
     return json_to_text(message);
@@ -227,6 +206,9 @@ int sandbox_create(struct sandboxes *all, const struct sandbox_request *request,
                    .idempotency = idempotency_of(all, request)},
     };
     memcpy(launch.record.team_id, request->team->id, sizeof launch.record.team_id);
+    if (template_choose(all->store, all->instance, request, &launch.record, &launch.template,
+                        err) < 0)
+        return err->code;
     _auto_live_ struct live *live = live_new(&launch.record);
 
     int r = registry_reserve(all, live, request->team->limits.sandboxes, ret_sandbox, err);
@@ -239,6 +221,8 @@ int sandbox_create(struct sandboxes *all, const struct sandbox_request *request,
         return r;
     }
     registry_publish(all, live);
+    if (template_start_sandbox(all, &live->sandbox, &launch.template, request, err) < 0)
+        return err->code;
     *ret_sandbox = &take_ptr(&live)->sandbox;
     return 0;
 }

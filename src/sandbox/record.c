@@ -5,12 +5,12 @@
 #define COLUMNS                                                                                   \
     "id, team_id, template, cpu, memory_mb, disk_mb, started_ms, end_ms, cause, ready, metadata," \
     " ingress, idempotency_key, request_digest, mounts, on_timeout, auto_resume, timeout_s,"      \
-    " retention_s, depth, expires_ms, pause_note"
+    " retention_s, depth, expires_ms, pause_note, template_id, template_alias"
 
 #define SELECT_MATCHING                                                         \
     "SELECT " COLUMNS " FROM sandboxes WHERE team_id = $1 AND ready = 1"        \
     " AND CASE WHEN cause <> 0 THEN $3 WHEN depth <> 0 THEN $8 ELSE $2 END = 1" \
-    " AND ($4 = '' OR template = $4) AND started_ms >= $5"
+    " AND ($4 = '' OR $4 IN (template, template_id, template_alias)) AND started_ms >= $5"
 
 void record_free(struct record *record)
 {
@@ -30,7 +30,7 @@ int record_insert(struct store *store, const struct record *record, struct error
     return store_run(store,
                      "INSERT INTO sandboxes (" COLUMNS ")"
                      " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0, 0, $9, $10, $11, $12, $13,"
-                     " $14, $15, $16, $17, 0, 0, '')",
+                     " $14, $15, $16, $17, 0, 0, '', $18, $19)",
                      STORE_ARGS(STORE_TEXT(record->id), STORE_TEXT(record->team_id),
                                 STORE_TEXT(record->spec.template_name), STORE_INT(size->cpu),
                                 STORE_INT(size->memory_mb), STORE_INT(size->disk_mb),
@@ -39,7 +39,9 @@ int record_insert(struct store *store, const struct record *record, struct error
                                 STORE_TEXT(record->idempotency.key),
                                 STORE_TEXT(record->idempotency.digest), STORE_TEXT(mounts),
                                 STORE_INT(policy->on_timeout), STORE_INT(policy->auto_resume),
-                                STORE_INT(policy->timeout_s), STORE_INT(policy->retention_s)),
+                                STORE_INT(policy->timeout_s), STORE_INT(policy->retention_s),
+                                STORE_TEXT(record->origin.template_id),
+                                STORE_TEXT(record->origin.alias)),
                      err);
 }
 
@@ -104,6 +106,8 @@ static int query_record(struct store *store, const char *sql, const struct store
     slice_copy(row[12].bytes, record.idempotency.key, sizeof record.idempotency.key);
     slice_copy(row[13].bytes, record.idempotency.digest, sizeof record.idempotency.digest);
     slice_copy(row[21].bytes, record.pause_note, sizeof record.pause_note);
+    slice_copy(row[22].bytes, record.origin.template_id, sizeof record.origin.template_id);
+    slice_copy(row[23].bytes, record.origin.alias, sizeof record.origin.alias);
     if (json_parse_object(row[10].bytes, &record.metadata, err) < 0 ||
         json_parse_object(row[11].bytes, &record.ingress, err) < 0 ||
         json_parse(row[14].bytes, &record.mounts, err) < 0) {

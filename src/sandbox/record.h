@@ -18,6 +18,7 @@ struct record {
     char id[SANDBOX_ID_SIZE];
     char team_id[TEAM_ID_SIZE];
     struct sandbox_spec spec;
+    struct sandbox_origin origin;
     int64_t started_unix_ms;
     int64_t end_unix_ms; /* the deadline while it runs, then the time of its pause or end */
     enum end_cause cause;

@@ -17,7 +17,9 @@ struct live *live_new(const struct record *record)
     struct live *live = xcalloc(1, sizeof *live);
 
     *live = (struct live){
-        .sandbox = {.spec = record->spec, .started_unix_ms = record->started_unix_ms},
+        .sandbox = {.spec = record->spec,
+                    .origin = record->origin,
+                    .started_unix_ms = record->started_unix_ms},
         .idempotency = record->idempotency,
         .references = 1,
         .stage = LIVE_REMOVED,

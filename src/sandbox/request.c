@@ -38,16 +38,14 @@ int sandbox_read_timeout(const json_t *body, const char *key, const struct team 
     return 0;
 }
 
-int sandbox_template_name(const char *reference, char ret_name[static TEMPLATE_NAME_SIZE],
-                          struct error *err)
+/* Leaves the name empty for a reference that only the catalogue can resolve. */
+static void take_plain_name(const char *reference, char name[static TEMPLATE_NAME_SIZE])
 {
-    struct slice name = {reference, strspn(reference, RANDOM_ALPHANUMERIC "-_.")};
-    const char *tag = reference + name.len;
+    struct slice plain = {reference, strspn(reference, RANDOM_ALPHANUMERIC "-_")};
+    const char *tag = reference + plain.len;
 
-    if (name.len == 0 || *reference == '.' || (*tag && strcmp(tag, ":default") != 0) ||
-        !slice_copy(name, ret_name, TEMPLATE_NAME_SIZE))
-        return fail(err, -ENOENT, "template '%.100s' not found", reference);
-    return 0;
+    if (!*tag || strcmp(tag, ":" TEMPLATE_DEFAULT_TAG) == 0)
+        slice_copy(plain, name, TEMPLATE_NAME_SIZE);
 }
 
 static int refuse(const char *option, const char *feature, struct error *err)
@@ -221,5 +219,6 @@ int sandbox_request_parse(struct sandbox_request *request, struct error *err)
     if (request->timeout_s == 0)
         return fail(err, -EINVAL, "'timeout' must be at least 1 second");
     request->policy.timeout_s = request->timeout_s;
-    return sandbox_template_name(template, request->spec.template_name, err);
+    take_plain_name(template, request->spec.template_name);
+    return 0;
 }

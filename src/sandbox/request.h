@@ -12,6 +12,7 @@ struct sandbox_request {
     const struct team *team;
     const char *key_id, *task_id; /* whom its time is charged to; either may be NULL */
     const json_t *body;
+    const json_t *unfinished; /* for a step of a build: the content of its template so far */
     struct slice idempotency_key;
     struct slice workspace_key;
     struct sandbox_spec spec;
@@ -32,6 +33,3 @@ void sandbox_request_free(struct sandbox_request *request);
 /* As json_read_int(), for seconds within the team's limit. A default above it is lowered. */
 int sandbox_read_timeout(const json_t *body, const char *key, const struct team *team,
                          int64_t *timeout_s, struct error *err);
-/* The name without its default tag. -ENOENT if no template can be called that. */
-int sandbox_template_name(const char *reference, char ret_name[static TEMPLATE_NAME_SIZE],
-                          struct error *err);

@@ -5,6 +5,7 @@
 #include "store/team.h"
 #include "supervisor/instance.h"
 #include "supervisor/protocol.h"
+#include "template/reference.h"
 
 #define SANDBOX_TOKEN_SIZE 65
 #define SANDBOX_HOST_MASK_SIZE 256
@@ -15,11 +16,18 @@
 /* All the sandboxes of a server. */
 struct sandboxes;
 
+/* The team's template that it was made from. Empty for a built-in one, which the spec names. */
+struct sandbox_origin {
+    char template_id[TEMPLATE_ID_SIZE];
+    char alias[TEMPLATE_ALIAS_SIZE];
+};
+
 /* A counted reference. These fields never change. */
 struct sandbox {
     char id[SANDBOX_ID_SIZE];
     char team_id[TEAM_ID_SIZE];
     struct sandbox_spec spec;
+    struct sandbox_origin origin;
     int64_t started_unix_ms;
     char access_token[SANDBOX_TOKEN_SIZE];
     bool ports_are_private;

@@ -70,8 +70,14 @@ int template_tags_parse(const char *first, const json_t *list, json_t **ret_tags
     return 0;
 }
 
+const char *const template_reserved_names[] = {"base", "code-interpreter-v1",
+                                               "code-interpreter-full", NULL};
+
 bool template_name_is_reserved(const char *name)
 {
-    return strcmp(name, "base") == 0 || strcmp(name, "code-interpreter-v1") == 0 ||
-           strcmp(name, "code-interpreter-full") == 0;
+    const char *const *reserved = template_reserved_names;
+
+    while (*reserved && strcmp(*reserved, name) != 0)
+        reserved++;
+    return *reserved != NULL;
 }

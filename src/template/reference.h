@@ -25,5 +25,6 @@ int template_reference_parse(const char *text, struct template_reference *ret_re
 int template_tags_parse(const char *first, const json_t *list, json_t **ret_tags,
                         struct error *err);
 
-/* Whether the name is one that the server's own recipes have, built or not. */
+/* Those of the server's own recipes, built or not. It ends with NULL. */
+extern const char *const template_reserved_names[];
 bool template_name_is_reserved(const char *name);

@@ -3,6 +3,7 @@
 
 #include "sandbox/process.h"
 #include "supervisor/guest_contract.h"
+#include "template/choice.h"
 
 #define TEMPLATE_READY_S 600
 /* In every sandbox: the scripts of guest/templates/steps. */
@@ -17,7 +18,9 @@ int template_run_start(struct sandboxes *all, const struct sandbox *sandbox,
                        const json_t *description, json_t *overrides, struct sandbox_process watcher,
                        struct error *err);
 
-/* The same for a new sandbox, if its template has one. Its timeout begins once it is ready. */
+/* The same for a new sandbox, if its template has one. Its timeout begins once it is ready, and a
+ * failure ends it. */
 int template_start_sandbox(struct sandboxes *all, const struct sandbox *sandbox,
-                           const json_t *description, json_t *env_vars, int64_t timeout_s,
+                           const struct template_choice *template,
+                           const struct sandbox_request *request,
                            struct error *err);
