@@ -24,6 +24,7 @@ def pytest_configure():
     for name in "E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL":
         os.environ[name] = "http://127.0.0.1:1"
     os.environ["E2B_DOMAIN"] = "localhost:1"
+    os.environ["AREIA_CONFIG"] = ""  # not that of an installed server
     os.environ["no_proxy"] = f"127.0.0.1,localhost,.localhost,{os.environ.get('no_proxy', '')}"
 
 

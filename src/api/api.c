@@ -49,13 +49,15 @@ int api_start(const struct instance *instance, const struct api_settings *settin
     _auto_free_ char *folder = xasprintf("%s/store", instance->run);
     _auto_wipe_master_ struct master_keys master = {0};
     _auto_wipe_seed_ struct seed root = {0}, seed = {0}, volume_seed = {0};
-    struct api_call call = {.instance = instance, .domain = domain};
+    static char metrics_token[SEED_TEXT_SIZE];
+    struct api_call call = {.instance = instance, .metrics_token = metrics_token, .domain = domain};
 
     if (seed_load(instance->data, &root, err) < 0 ||
         master_keys_load(&settings->master, instance->data, &master, err) < 0)
         return err->code;
     seed_derive(&root, "sandboxes", &seed);
     seed_derive(&root, "volumes", &volume_seed);
+    seed_derive_text(&root, SEED_FOR_METRICS, SLICE(""), metrics_token);
     seed_wipe(&root);
 
     if (instance_become_gateway(instance, err) < 0 || store_open(folder, &call.store, err) < 0 ||
@@ -95,10 +97,11 @@ const struct api_call *api_services(const struct api *api)
     return &api->blank;
 }
 
-void api_serve(struct api *api, struct http_exchange *exchange)
+void api_serve(struct api *api, struct http_exchange *exchange, struct trace *trace)
 {
     _auto_call_ struct api_call call = api->blank;
 
     call.exchange = exchange;
+    call.trace = trace;
     router_serve(&call);
 }

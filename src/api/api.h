@@ -7,6 +7,7 @@
 
 struct api;
 struct api_call;
+struct trace;
 
 struct api_settings {
     int64_t retention_days, retention_count;
@@ -26,4 +27,4 @@ int api_start(const struct instance *instance, const struct api_settings *settin
 const struct api_call *api_services(const struct api *api);
 
 /* Answers a request for a route of route.h, or for GET /health. */
-void api_serve(struct api *api, struct http_exchange *exchange);
+void api_serve(struct api *api, struct http_exchange *exchange, struct trace *trace);

@@ -13,6 +13,7 @@
 #include "api/job.h"
 #include "api/proxy.h"
 #include "api/tls_identity.h"
+#include "api/trace.h"
 #include "api/volume_content.h"
 #include "base/log.h"
 #include "base/random.h"
@@ -25,10 +26,12 @@
 
 const struct option_spec gateway_options[] = {
     {OPTION_TEXT, offsetof(struct gateway_settings, domain), "domain", .placeholder = "NAME[:PORT]",
-     .help = "clients reach a sandbox at PORT-ID.NAME (default: localhost, with our port)"},
+     .help = "Clients reach a sandbox at PORT-ID.NAME (default: localhost, with our port)"},
     {OPTION_NUMBER, offsetof(struct gateway_settings, max_connections), "max-connections",
-     .placeholder = "N", .fallback = "4096", .help = "most clients connected at one time", .min = 8,
+     .placeholder = "N", .fallback = "4096", .help = "Most clients connected at one time", .min = 8,
      .max = 100000},
+    {OPTION_FLAG, offsetof(struct gateway_settings, log_requests), "log-requests",
+     .help = "Log a line for each request"},
     {OPTION_GROUP, offsetof(struct gateway_settings, api), .group = api_options},
     {0},
 };
@@ -38,30 +41,48 @@ struct gateway {
     char domain_name[HOST_NAME_SIZE]; /* without the port */
     struct api *api;
     struct proxy proxy;
-    bool has_tls;
+    bool has_tls, logs_requests;
     struct tls_identity identity;
     sigset_t signals;
     int stop_fd;
 };
 
+static void serve_control_plane(struct gateway *gateway, struct http_exchange *exchange,
+                                struct trace *trace)
+{
+    if (slice_starts_with(exchange->request.head.path, VOLUME_CONTENT_PREFIX)) {
+        trace->route = VOLUME_CONTENT_PREFIX;
+        volume_content_serve(api_services(gateway->api), exchange);
+    } else if (slice_is(exchange->request.head.path, JOB_PATH)) {
+        trace->route = JOB_PATH;
+        job_route_serve(api_services(gateway->api), exchange);
+    } else {
+        api_serve(gateway->api, exchange, trace);
+    }
+}
+
 static void dispatch(struct http_exchange *exchange, void *context)
 {
     struct gateway *gateway = context;
     struct proxy_route route;
+    struct trace trace;
     struct error err;
 
-    if (proxy_route_find(&exchange->request.head, gateway->domain_name, &route, &err) < 0)
+    int r = proxy_route_find(&exchange->request.head, gateway->domain_name, &route, &err);
+    bool for_sandbox = r >= 0 && route.kind != ROUTE_CONTROL_PLANE;
+
+    trace_begin(&trace, exchange, !for_sandbox);
+    if (r < 0) {
         http_respond_error(exchange, 400, "%s", err.message);
-    else if (proxy_answer_preflight(exchange, &route))
-        return;
-    else if (route.kind != ROUTE_CONTROL_PLANE)
+    } else if (proxy_answer_preflight(exchange, &route)) {
+        trace.route = "preflight";
+    } else if (for_sandbox) {
+        trace.route = "sandbox";
         proxy_serve(&gateway->proxy, exchange, &route);
-    else if (slice_starts_with(exchange->request.head.path, VOLUME_CONTENT_PREFIX))
-        volume_content_serve(api_services(gateway->api), exchange);
-    else if (slice_is(exchange->request.head.path, JOB_PATH))
-        job_route_serve(api_services(gateway->api), exchange);
-    else
-        api_serve(gateway->api, exchange);
+    } else {
+        serve_control_plane(gateway, exchange, &trace);
+    }
+    trace_end(&trace, exchange, gateway->logs_requests);
 }
 
 static int accept_tls(struct stream *stream, int64_t deadline, void *context)
@@ -201,6 +222,7 @@ int gateway_run(const struct instance *instance, const struct gateway_settings *
     };
 
     gateway.has_tls = tls->cert != NULL;
+    gateway.logs_requests = settings->log_requests;
     int r = start(&gateway, instance, settings, err);
     if (r < 0)
         return r;

@@ -6,6 +6,7 @@
 struct gateway_settings {
     const char *domain;
     int64_t max_connections;
+    bool log_requests;
     struct api_settings api;
 };
 

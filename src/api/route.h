@@ -13,6 +13,7 @@ struct ledger;
 struct network;
 struct record;
 struct seed;
+struct trace;
 struct vault;
 struct workspaces;
 
@@ -25,9 +26,11 @@ struct api_call {
     struct sandboxes *sandboxes;
     struct workspaces *workspaces;
     const struct seed *volume_seed;
+    const char *metrics_token;
     const char *domain;
 
     struct http_exchange *exchange;
+    struct trace *trace;
     struct team team;
     char key_id[API_KEY_ID_SIZE];
     char *arguments[API_PATH_ARGUMENTS_MAX]; /* what stood for each "{}", decoded */
@@ -64,10 +67,13 @@ extern const struct api_route telemetry_routes[];
 extern const struct api_route secret_routes[];
 extern const struct api_route network_routes[];
 extern const struct api_route receipt_routes[];
+extern const struct api_route monitoring_routes[];
 extern const struct api_route credit_routes[];
 extern const struct api_route mcp_routes[];
 
-/* Sets `team` and `key_id` from X-API-Key, or from "Authorization: Bearer KEY". */
+/* The token of "Authorization: Bearer", or nothing. */
+struct slice api_bearer(const struct http_exchange *exchange);
+/* Sets `team` and `key_id` from X-API-Key, or from the bearer token. */
 int api_authenticate(struct api_call *call, struct error *err);
 /* Sets `body`. At most once a call. */
 int api_read_body(struct api_call *call, struct error *err);

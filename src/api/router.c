@@ -4,17 +4,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/trace.h"
 #include "base/encoding.h"
 #include "base/utf8.h"
 #include "http/url.h"
+#include "store/audit.h"
 #include "supervisor/client.h"
 #include "workspace/workspace.h"
 
 /* The first match wins: "/sandboxes/metrics" must come before "/sandboxes/{}". */
 static const struct api_route *const tables[] = {
-    telemetry_routes, sandbox_routes, pausing_routes, listing_routes,
-    secret_routes,    network_routes, volume_routes,  receipt_routes,
-    credit_routes,
+    telemetry_routes, sandbox_routes, pausing_routes, listing_routes,    secret_routes,
+    network_routes,   volume_routes,  receipt_routes, monitoring_routes, credit_routes,
 };
 
 /* The parts of E2B's API that a client may ask for in vain. Each covers the paths below it. */
@@ -126,6 +127,8 @@ static int check_health(struct api_call *call, struct error *err)
 {
     struct sandbox_status status;
 
+    call->trace->method = "GET";
+    call->trace->route = "/health";
     int r = supervisor_next(call->instance, "", &status, err);
     if (r < 0 && r != -ESRCH)
         return fail(err, -EAGAIN, "the supervisor does not answer");
@@ -134,21 +137,29 @@ static int check_health(struct api_call *call, struct error *err)
     return 0;
 }
 
+struct slice api_bearer(const struct http_exchange *exchange)
+{
+    struct slice token = http_header(exchange, "Authorization"), scheme;
+
+    return slice_take_field(&token, ' ', &scheme) && slice_is_nocase(scheme, "Bearer") ? token
+                                                                                       : SLICE("");
+}
+
 int api_authenticate(struct api_call *call, struct error *err)
 {
-    struct slice key = http_header(call->exchange, "X-API-Key"), scheme;
+    struct slice key = http_header(call->exchange, "X-API-Key");
 
-    if (key.len == 0) {
-        key = http_header(call->exchange, "Authorization");
-        if (!slice_take_field(&key, ' ', &scheme) || !slice_is_nocase(scheme, "Bearer"))
-            key = SLICE("");
-    }
+    if (key.len == 0)
+        key = api_bearer(call->exchange);
     if (team_authenticate(call->store, key, &call->team, err) < 0) {
         /* A stranger holds neither memory nor a connection with a body. */
         call->exchange->closes |= call->exchange->request.head.body_length != 0;
         return err->code;
     }
     api_key_id(key, call->key_id);
+    audit_set_actor("key", call->key_id);
+    if (call->trace)
+        memcpy(call->trace->team, call->team.name, sizeof call->trace->team);
     return 0;
 }
 
@@ -163,7 +174,11 @@ static int dispatch(struct api_call *call, struct error *err)
         return check_health(call, err);
 
     const struct api_route *route = find_route(head->method, path, arguments, err);
-    if (!route || (!route->checks_caller && api_authenticate(call, err) < 0))
+    if (!route)
+        return err->code;
+    call->trace->method = route->method;
+    call->trace->route = route->path;
+    if (!route->checks_caller && api_authenticate(call, err) < 0)
         return err->code;
 
     for (size_t i = 0; i < API_PATH_ARGUMENTS_MAX && arguments[i].len; i++)

@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "cli/command.h"
+#include "store/audit.h"
 #include "supervisor/protocol.h"
 
 int admin_open_store(const struct instance *instance, struct store **ret_store, struct error *err)
@@ -11,6 +13,7 @@ int admin_open_store(const struct instance *instance, struct store **ret_store, 
     _auto_free_ char *folder = xasprintf("%s/store", instance->run);
     _auto_store_ struct store *store = NULL;
 
+    audit_set_actor("operator", getenv("SUDO_USER"));
     if (instance_become_gateway(instance, err) < 0 || store_open(folder, &store, err) < 0)
         return err->code;
 

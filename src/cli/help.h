@@ -8,7 +8,7 @@
 /* Commands that help lists together. An array of them ends with an entry of zeroes. */
 struct command_section {
     const char *title;
-    const struct command *tables[4];
+    const struct command *tables[8];
 };
 
 /* With a `group` such as "team", lists its commands alone. */
@@ -16,6 +16,7 @@ void help_print_commands(FILE *out, const struct command_section *sections, cons
 void help_print_usage(FILE *out, const struct command *command);
 void help_print_command(FILE *out, const struct command *command);
 
+void manual_print(const struct command_section *sections);
 int completions_print(const struct command_section *sections, const char *shell, struct error *err);
 
 #define COMMANDS_MAX 128

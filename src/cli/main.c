@@ -5,15 +5,18 @@
 
 #include "base/memory.h"
 #include "base/suggest.h"
+#include "cli/config.h"
 #include "cli/help.h"
 
 #define EXIT_USAGE 2
 
 extern const struct command run_commands[], sandbox_commands[], exec_commands[], secret_commands[],
     serve_commands[], doctor_commands[], admin_commands[], template_commands[], vault_commands[],
-    workspace_commands[], receipt_commands[], backup_commands[], credit_commands[];
+    workspace_commands[], receipt_commands[], backup_commands[], monitoring_commands[],
+    credit_commands[];
 
 static int run_completions(const void *settings, char **args, struct error *err);
+static int run_manual(const void *settings, char **args, struct error *err);
 
 static const struct command own_commands[] = {
     {
@@ -28,13 +31,14 @@ static const struct command own_commands[] = {
         .max_arguments = 1,
         .run = run_completions,
     },
+    {"manual-page", .run = run_manual},
     {0},
 };
 
 static const struct command_section sections[] = {
     {"Use sandboxes", {run_commands, exec_commands, sandbox_commands, secret_commands}},
     {"Keep and review work", {workspace_commands, receipt_commands}},
-    {"Run a server", {serve_commands, doctor_commands}},
+    {"Run a server", {serve_commands, doctor_commands, monitoring_commands}},
     {"Manage a server", {admin_commands, template_commands, vault_commands, backup_commands}},
     {"Meter usage", {credit_commands}},
     {"Other", {own_commands}},
@@ -52,6 +56,13 @@ static int run_completions(const void *settings, char **args, struct error *err)
 {
     (void)settings;
     return completions_print(sections, args[0], err);
+}
+
+static int run_manual(const void *settings, char **args, struct error *err)
+{
+    (void)settings, (void)args, (void)err;
+    manual_print(sections);
+    return 0;
 }
 
 static size_t count_arguments(char *const *args)
@@ -135,14 +146,15 @@ static int parse_arguments(const struct command *command, void *settings, char *
 
 static int run_command(const struct command *command, char **typed)
 {
-    size_t count = count_arguments(typed);
-    _auto_free_ char **args = xcalloc(count + 1, sizeof *args);
+    _auto_free_ char **args = NULL;
     _auto_free_ void *settings = xcalloc(1, command->settings_size + 1);
     struct error err = {0};
 
     original_arguments = typed;
-    for (size_t i = 0; i < count; i++)
-        args[i] = typed[i];
+    if (config_expand(serve_commands->options, command->options, typed, &args, &err) < 0) {
+        fprintf(stderr, "areia %s: %s\n", command->name, err.message);
+        return EXIT_USAGE;
+    }
     int r = parse_arguments(command, settings, args, &err);
     if (r == OPTIONS_HELP) {
         help_print_command(stdout, command);

@@ -12,6 +12,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "cli/command.h"
+#include "cli/config.h"
 #include "egress/egress.h"
 #include "supervisor/cgroup/cgroup.h"
 #include "supervisor/client.h"
@@ -22,6 +23,7 @@
 struct serve_settings {
     struct instance_settings instance;
     const char *listen;
+    bool log_json;
     struct supervisor_settings supervisor;
     struct gateway_settings gateway;
     struct egress_settings egress;
@@ -33,6 +35,7 @@ static const struct option_spec serve_options[] = {
     {OPTION_GROUP, SETTING(instance), .group = instance_options},
     {OPTION_TEXT, SETTING(listen), "listen", .placeholder = "HOST:PORT",
      .fallback = "127.0.0.1:7480", .help = "The address to serve on; port 0 takes a free one"},
+    {OPTION_FLAG, SETTING(log_json), "log-json", .help = "Write each line of the log as JSON"},
     {OPTION_GROUP, SETTING(supervisor), .group = supervisor_options},
     {OPTION_GROUP, SETTING(gateway), .group = gateway_options},
     {OPTION_GROUP, SETTING(egress), .group = egress_options},
@@ -110,6 +113,7 @@ static int run_serve(const void *context, char **args, struct error *err)
 
     (void)args;
     log_set_name("supervisor");
+    log_use_json(settings->log_json);
     if (!settings->supervisor.tls_cert != !settings->supervisor.tls_key)
         return fail(err, -EINVAL, "--tls-cert and --tls-key go together");
     if (egress_check_settings(&settings->egress, err) < 0 ||
@@ -132,6 +136,7 @@ static int run_gateway(const void *context, char **args, struct error *err)
 
     (void)args;
     log_set_name("gateway");
+    log_use_json(settings->log_json);
     if (instance_open(&settings->instance, false, &instance, err) < 0)
         return err->code;
     return gateway_run(&instance, &settings->gateway, &tls, err);
@@ -144,6 +149,7 @@ static int run_egress(const void *context, char **args, struct error *err)
 
     (void)args;
     log_set_name("egress");
+    log_use_json(settings->log_json);
     if (instance_open(&settings->instance, false, &instance, err) < 0)
         return err->code;
     return egress_run(&instance, &settings->egress, err);
@@ -176,7 +182,9 @@ const struct command serve_commands[] = {
         .summary = "Run the server",
         .details = "The first start builds the default templates, which takes a few minutes.\n"
                    "SIGTERM or Ctrl-C stops the server and leaves its sandboxes running for the\n"
-                   "next one to adopt. `areia env` prints what clients need.",
+                   "next one to adopt. `areia env` prints what clients need.\n"
+                   "Each option can also be a variable, such as AREIA_LISTEN, or a line such as\n"
+                   "`listen = 0.0.0.0:7480` in " CONFIG_DEFAULT_PATH ".",
         .options = serve_options,
         .settings_size = sizeof(struct serve_settings),
         .run = run_serve,

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/utf8.h"
 #include "ledger/book.h"
+#include "store/audit.h"
 #include "store/setting.h"
 
 #define SETTING_PRICES "sandbox_prices"
@@ -40,7 +41,12 @@ static int apply_top_up(struct store *store, const struct entry *top_up, struct 
                   args, err);
     if (r == 0)
         return fail(err, -EINVAL, "a balance cannot pass %s credits", AMOUNT_TEXT(AMOUNT_MAX));
-    return r < 0 || entry_append(store, top_up, err) < 0 ? err->code : 1;
+
+    const struct audit_event event = {top_up->payer.team_id, "credits.add",
+                                      AMOUNT_TEXT(top_up->usage.cost)};
+    return r < 0 || entry_append(store, top_up, err) < 0 || audit_add(store, event, err) < 0
+               ? err->code
+               : 1;
 }
 
 int account_top_up(struct store *store, const char *team_id, int64_t amount, const char *id,
@@ -88,17 +94,34 @@ static int apply_cap(struct store *store, const char *team_id, const struct cap 
 int account_set_cap(struct store *store, const char *team_id, const struct cap *cap,
                     struct error *err)
 {
-    int r = store_begin(store, err);
+    _auto_free_ char *subject =
+        xasprintf("%s %s",
+                  cap->scope == CAP_KEY    ? cap->key_id
+                  : cap->scope == CAP_TEAM ? "team"
+                                           : "task",
+                  cap->amount == LEDGER_UNLIMITED ? "none" : AMOUNT_TEXT(cap->amount));
 
-    return r < 0 ? r : store_end(store, apply_cap(store, team_id, cap, err), err);
+    int r = store_begin(store, err);
+    if (r < 0)
+        return r;
+    r = apply_cap(store, team_id, cap, err);
+    if (r >= 0)
+        r = audit_add(store, (struct audit_event){team_id, "credits.cap", subject}, err);
+    return store_end(store, r < 0 ? r : 0, err);
 }
 
 static int write_durably(struct store *store, const char *name, const char *value,
                          struct error *err)
 {
-    int r = store_begin(store, err);
+    _auto_free_ char *subject = xasprintf("%s %s", name, value);
 
-    return r < 0 ? r : store_end(store, setting_write(store, name, value, err), err);
+    int r = store_begin(store, err);
+    if (r < 0)
+        return r;
+    r = setting_write(store, name, value, err);
+    if (r >= 0)
+        r = audit_add(store, (struct audit_event){NULL, "credits.setting", subject}, err);
+    return store_end(store, r < 0 ? r : 0, err);
 }
 
 int account_require_credits(struct store *store, bool required, struct error *err)

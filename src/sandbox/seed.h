@@ -6,6 +6,7 @@
 #include "base/slice.h"
 
 #define SEED_TEXT_SIZE 65
+#define SEED_FOR_METRICS "metrics"
 
 struct seed {
     unsigned char bytes[32];

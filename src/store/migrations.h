@@ -14,6 +14,7 @@ extern const char migration_008_tasks[];
 extern const char migration_009_templates[];
 extern const char migration_010_isolation[];
 extern const char migration_011_pausing[];
+extern const char migration_012_audit[];
 
 /* Applies what the database lacks, all or nothing. Refuses a database from a newer release. */
 int store_migrate(struct store *store, struct error *err);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "store/audit.h"
 
 #define KEY_HASH_SIZE (2 * crypto_hash_sha256_BYTES + 1)
 
@@ -66,12 +67,13 @@ int team_create(struct store *store, const char *name, const struct team_limits 
         return r;
 
     random_uuid(id);
-    r = store_run_durably(store, "INSERT INTO teams VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
-                          STORE_ARGS(STORE_TEXT(id), STORE_TEXT(name), STORE_INT(clock_unix_ms()),
-                                     STORE_INT(limits->sandboxes), STORE_INT(limits->cpu),
-                                     STORE_INT(limits->memory_mb), STORE_INT(limits->disk_mb),
-                                     STORE_INT(limits->timeout_s), STORE_TEXT(limits->network)),
-                          err);
+    r = audit_run(store, (struct audit_event){id, "team.create", name},
+                  "INSERT INTO teams VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+                  STORE_ARGS(STORE_TEXT(id), STORE_TEXT(name), STORE_INT(clock_unix_ms()),
+                             STORE_INT(limits->sandboxes), STORE_INT(limits->cpu),
+                             STORE_INT(limits->memory_mb), STORE_INT(limits->disk_mb),
+                             STORE_INT(limits->timeout_s), STORE_TEXT(limits->network)),
+                  err);
     if (r == -EEXIST)
         return fail(err, r, "there is a team '%s' already", name);
     return r < 0 ? r : 0;
@@ -99,14 +101,14 @@ int team_set_limits(struct store *store, const struct team *team, struct error *
 {
     const struct team_limits *limits = &team->limits;
 
-    int r = store_run_durably(
-        store,
-        "UPDATE teams SET max_sandboxes = $2, max_cpu = $3, max_memory_mb = $4,"
-        " max_disk_mb = $5, max_timeout_s = $6, max_network = $7 WHERE id = $1",
-        STORE_ARGS(STORE_TEXT(team->id), STORE_INT(limits->sandboxes), STORE_INT(limits->cpu),
-                   STORE_INT(limits->memory_mb), STORE_INT(limits->disk_mb),
-                   STORE_INT(limits->timeout_s), STORE_TEXT(limits->network)),
-        err);
+    int r = audit_run(store, (struct audit_event){team->id, "team.set", team->name},
+                      "UPDATE teams SET max_sandboxes = $2, max_cpu = $3, max_memory_mb = $4,"
+                      " max_disk_mb = $5, max_timeout_s = $6, max_network = $7 WHERE id = $1",
+                      STORE_ARGS(STORE_TEXT(team->id), STORE_INT(limits->sandboxes),
+                                 STORE_INT(limits->cpu), STORE_INT(limits->memory_mb),
+                                 STORE_INT(limits->disk_mb), STORE_INT(limits->timeout_s),
+                                 STORE_TEXT(limits->network)),
+                      err);
     return r < 0 ? r : 0;
 }
 
@@ -120,11 +122,11 @@ int team_delete(struct store *store, const struct team *team, struct error *err)
         return r < 0 ? r
                      : fail(err, -EBUSY, "team '%s' has workspaces; delete them first", team->name);
 
-    r = store_run_durably(store,
-                          "DELETE FROM teams WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM sandboxes"
-                          " WHERE team_id = $1 AND cause = 0"
-                          " AND (end_ms > $2 OR depth <> 0 OR on_timeout <> 0))",
-                          STORE_ARGS(STORE_TEXT(team->id), STORE_INT(clock_unix_ms())), err);
+    r = audit_run(store, (struct audit_event){team->id, "team.delete", team->name},
+                  "DELETE FROM teams WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM sandboxes"
+                  " WHERE team_id = $1 AND cause = 0"
+                  " AND (end_ms > $2 OR depth <> 0 OR on_timeout <> 0))",
+                  STORE_ARGS(STORE_TEXT(team->id), STORE_INT(clock_unix_ms())), err);
     if (r == 0)
         return fail(err, -EBUSY, "team '%s' has running sandboxes, or paused ones; kill them first",
                     team->name);
@@ -197,19 +199,26 @@ int api_key_add(struct store *store, const struct team *team, const char *key, c
         return r;
 
     api_key_id(slice_of(key), id);
-    r = store_run_durably(store, "INSERT INTO api_keys VALUES ($1, $2, $3, $4, $5, NULL)",
-                          STORE_ARGS(STORE_TEXT(hash_key(slice_of(key), hash)), STORE_TEXT(id),
-                                     STORE_TEXT(team->id), STORE_TEXT(label),
-                                     STORE_INT(clock_unix_ms())),
-                          err);
+    r = audit_run(store, (struct audit_event){team->id, "key.create", id},
+                  "INSERT INTO api_keys VALUES ($1, $2, $3, $4, $5, NULL)",
+                  STORE_ARGS(STORE_TEXT(hash_key(slice_of(key), hash)), STORE_TEXT(id),
+                             STORE_TEXT(team->id), STORE_TEXT(label), STORE_INT(clock_unix_ms())),
+                  err);
     return r < 0 ? r : 0;
 }
 
 int api_key_revoke(struct store *store, const char *id, struct error *err)
 {
-    int r = store_run_durably(
-        store, "UPDATE api_keys SET revoked_ms = $2 WHERE id = $1 AND revoked_ms IS NULL",
-        STORE_ARGS(STORE_TEXT(id), STORE_INT(clock_unix_ms())), err);
+    struct team team;
+
+    int r = query_team(store,
+                       "SELECT " TEAM_COLUMNS " FROM api_keys JOIN teams ON teams.id = team_id"
+                       " WHERE api_keys.id = $1",
+                       id, &team, err);
+    if (r > 0)
+        r = audit_run(store, (struct audit_event){team.id, "key.revoke", id},
+                      "UPDATE api_keys SET revoked_ms = $2 WHERE id = $1 AND revoked_ms IS NULL",
+                      STORE_ARGS(STORE_TEXT(id), STORE_INT(clock_unix_ms())), err);
     if (r == 0)
         return fail(err, -ENOENT, "no key in force has that ID; `areia key ls` lists them");
     return r < 0 ? r : 0;

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/random.h"
 #include "http/head.h"
+#include "store/audit.h"
 #include "store/store.h"
 #include "vault/binding.h"
 
@@ -153,13 +154,6 @@ int secret_list(struct vault *vault, const char *team_id, const char *after, int
     return 0;
 }
 
-static int run_durably(struct store *store, const char *sql, const struct store_value *args,
-                       struct error *err)
-{
-    int r = store_begin(store, err);
-    return r < 0 ? r : store_end(store, store_run(store, sql, args, err), err);
-}
-
 static char *random_name(const char *prefix)
 {
     char random[33];
@@ -181,14 +175,14 @@ int secret_create(struct vault *vault, const char *team_id, const char *name,
     _auto_free_ char *lower = lower_case(slice_of(name));
     _auto_free_ char *stand_in = change->randomized ? random_name(RANDOMIZED_PREFIX) : NULL;
     _auto_free_ char *metadata = change->metadata ? json_to_text(change->metadata) : xstrdup("{}");
-    int r = run_durably(vault_store(vault),
-                        "INSERT INTO secrets SELECT $1, $2, $3, $4, 1, $5, $6, $7, $7"
-                        " WHERE (SELECT count(*) FROM secrets WHERE team_id = $2) < $8",
-                        STORE_ARGS(STORE_TEXT(id), STORE_TEXT(team_id), STORE_TEXT(lower),
-                                   STORE_TEXT(stand_in ? stand_in : lower), STORE_TEXT(metadata),
-                                   STORE_BLOB(sealed.data, sealed.len), STORE_INT(clock_unix_ms()),
-                                   STORE_INT(SECRETS_PER_TEAM_MAX)),
-                        err);
+    int r = audit_run(vault_store(vault), (struct audit_event){team_id, "secret.create", lower},
+                      "INSERT INTO secrets SELECT $1, $2, $3, $4, 1, $5, $6, $7, $7"
+                      " WHERE (SELECT count(*) FROM secrets WHERE team_id = $2) < $8",
+                      STORE_ARGS(STORE_TEXT(id), STORE_TEXT(team_id), STORE_TEXT(lower),
+                                 STORE_TEXT(stand_in ? stand_in : lower), STORE_TEXT(metadata),
+                                 STORE_BLOB(sealed.data, sealed.len), STORE_INT(clock_unix_ms()),
+                                 STORE_INT(SECRETS_PER_TEAM_MAX)),
+                      err);
     if (r == -EEXIST)
         return fail(err, r, "secret '%s' already exists", lower);
     if (r == 0)
@@ -215,17 +209,18 @@ static int replace(struct vault *vault, const char *team_id, const json_t *old,
     _auto_json_ json_t *metadata = next_metadata(json_field(old, "metadata"), change->metadata);
     _auto_free_ char *metadata_text = json_to_text(metadata);
     const char *id = json_slice(json_field(old, "secretID")).ptr;
+    const char *name = json_slice(json_field(old, "name")).ptr;
 
     int r = check_and_seal(vault, team_id, id, change->value, metadata, &sealed, err);
     if (r < 0)
         return r;
-    return run_durably(vault_store(vault),
-                       "UPDATE secrets SET version = version + 1, metadata = $1, sealed = $2,"
-                       " updated_ms = $3 WHERE id = $4 AND version = $5",
-                       STORE_ARGS(STORE_TEXT(metadata_text), STORE_BLOB(sealed.data, sealed.len),
-                                  STORE_INT(clock_unix_ms()), STORE_TEXT(id),
-                                  STORE_INT(json_integer_value(json_field(old, "currentVersion")))),
-                       err);
+    return audit_run(vault_store(vault), (struct audit_event){team_id, "secret.update", name},
+                     "UPDATE secrets SET version = version + 1, metadata = $1, sealed = $2,"
+                     " updated_ms = $3 WHERE id = $4 AND version = $5",
+                     STORE_ARGS(STORE_TEXT(metadata_text), STORE_BLOB(sealed.data, sealed.len),
+                                STORE_INT(clock_unix_ms()), STORE_TEXT(id),
+                                STORE_INT(json_integer_value(json_field(old, "currentVersion")))),
+                     err);
 }
 
 int secret_update(struct vault *vault, const char *team_id, const char *selector,
@@ -249,9 +244,9 @@ int secret_delete(struct vault *vault, const char *team_id, const char *selector
 {
     _auto_free_ char *key = lower_case(slice_of(selector));
 
-    int r = run_durably(vault_store(vault),
-                        "DELETE FROM secrets WHERE team_id = $1 AND (name = $2 OR id = $2)",
-                        STORE_ARGS(STORE_TEXT(team_id), STORE_TEXT(key)), err);
+    int r = audit_run(vault_store(vault), (struct audit_event){team_id, "secret.delete", key},
+                      "DELETE FROM secrets WHERE team_id = $1 AND (name = $2 OR id = $2)",
+                      STORE_ARGS(STORE_TEXT(team_id), STORE_TEXT(key)), err);
     if (r <= 0)
         return r < 0 ? r : fail_unknown(selector, err);
     return store_purge(vault_store(vault), err);
