@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "http/client.h"
 #include "supervisor/client.h"
+#include "supervisor/microvm/call.h"
 
 #define CONNECT_TIMEOUT_MS 10000
 /* What listens on this port of a sandbox's ::1 is egress, which is not for visitors. */
@@ -14,17 +15,27 @@
 /* 127.0.0.2 reaches a server that listens on all interfaces, but not one on localhost. */
 #define BESIDE_LOCALHOST (INADDR_LOOPBACK + 1)
 
-union address {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-};
+static int connect_in_vm(const struct proxy *proxy, const struct sandbox *sandbox,
+                         const union vm_address *address, int64_t deadline,
+                         struct stream *ret_stream, struct error *err)
+{
+    const struct vm_call call = {VM_CALL_PORT, .address = *address};
+    int fd;
+
+    int r = vm_call(proxy->instance, sandbox->id, &call, deadline, &fd, err);
+    if (r == 0)
+        *ret_stream = stream_of(fd);
+    return r;
+}
 
 /* The socket is made in the sandbox's network, so loopback is the sandbox's and not ours. */
 static int connect_inside(const struct proxy *proxy, const struct sandbox *sandbox,
-                          const union address *address, int64_t deadline, struct stream *ret_stream,
+                          const union vm_address *address, int64_t deadline, struct stream *ret_stream,
                           struct error *err)
 {
+    if (sandbox->spec.isolation == ISOLATION_MICROVM)
+        return connect_in_vm(proxy, sandbox, address, deadline, ret_stream, err);
+
     int fd;
     int r = supervisor_socket(proxy->instance, sandbox->id, address->any.sa_family, &fd, err);
     if (r < 0)
@@ -41,8 +52,8 @@ static int connect_user_port(const struct proxy *proxy, const struct sandbox *sa
                              struct error *err)
 {
     in_addr_t host = sandbox->hides_localhost_ports ? BESIDE_LOCALHOST : INADDR_LOOPBACK;
-    union address v4 = {.v4 = {AF_INET, htons(port), {htonl(host)}}};
-    union address v6 = {.v6 = {AF_INET6, htons(port), .sin6_addr = IN6ADDR_LOOPBACK_INIT}};
+    union vm_address v4 = {.v4 = {AF_INET, htons(port), {htonl(host)}}};
+    union vm_address v6 = {.v6 = {AF_INET6, htons(port), .sin6_addr = IN6ADDR_LOOPBACK_INIT}};
     struct error ignored;
 
     int r = connect_inside(proxy, sandbox, &v4, deadline, ret_stream, err);

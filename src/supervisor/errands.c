@@ -1,8 +1,13 @@
 /* The requests about workspaces and mounts. Each runs in a worker, which answers by itself. */
 #include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <string.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "supervisor/namespace/graft.h"
+#include "supervisor/microvm/call.h"
 #include "supervisor/state.h"
 #include "supervisor/storage/workspace.h"
 
@@ -21,6 +26,37 @@ static struct graft_site site_of(const struct errand *errand)
                                errand->request->path};
 }
 
+/* The VM comes second, and is only told: what binds it is the mount in its shell. */
+static int graft(const struct supervisor *supervisor, const struct errand *errand, int mount_fd,
+                 struct error *err)
+{
+    const bool read_only = errand->request->workspace.read_only;
+    const char *stage = supervisor->site.stage;
+    struct graft_site site = site_of(errand);
+
+    if (errand->sandbox->record.spec.isolation != ISOLATION_MICROVM)
+        return mount_fd < 0 ? graft_read_only(&site, err)
+                            : graft_workspace(&site, stage, mount_fd, read_only, err);
+
+    struct vm_call call = {mount_fd < 0 ? VM_CALL_READ_ONLY : VM_CALL_MOUNT, read_only};
+    _auto_close_ int home = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+    _auto_free_ char *in_shell = xasprintf(SHELL_SHARE "%s", site.path);
+
+    memcpy(call.path, errand->request->path, sizeof call.path);
+    if (call.path[0] != '/')
+        return fail(err, -EINVAL, "'%s' is not an absolute path", call.path);
+    site.path = in_shell;
+    int r = mount_fd < 0 ? graft_read_only(&site, err)
+                         : graft_workspace(&site, stage, mount_fd, read_only, err);
+    /* A path outside the workspaces exists in the VM alone. */
+    if (r < 0 && (mount_fd >= 0 || r != -EINVAL))
+        return r;
+    if (setns(home, CLONE_NEWNS) < 0)
+        return fail_errno(err, "return from the shell");
+    return vm_call(supervisor->site.instance, errand->sandbox->record.status.id, &call,
+                   deadline_in(VM_PATIENCE_MS), NULL, err);
+}
+
 int errand_run(const struct supervisor *supervisor, struct errand *errand, struct error *err)
 {
     const struct workspace_order *order = &errand->request->workspace;
@@ -28,10 +64,9 @@ int errand_run(const struct supervisor *supervisor, struct errand *errand, struc
     _auto_free_ char *image = workspace_image_path(supervisor->site.instance, order->id);
     _auto_free_ char *target = workspace_image_path(supervisor->site.instance, order->target_id);
     _auto_close_ int mount_fd = -1;
-    struct graft_site site = errand->sandbox ? site_of(errand) : (struct graft_site){0};
 
     if (errand->request->kind == REQUEST_READ_ONLY)
-        return graft_read_only(&site, err);
+        return graft(supervisor, errand, -1, err);
     if (!image || (errand->request->kind == REQUEST_WORKSPACE_COPY && !target))
         return fail(err, -EINVAL, "the id of the workspace is malformed");
 
@@ -48,7 +83,6 @@ int errand_run(const struct supervisor *supervisor, struct errand *errand, struc
         return workspace_image_delete(image, err);
     default:
         return workspace_image_mount(image, order->key, reserve_mb, &mount_fd, err)
-                   ?: graft_workspace(&site, supervisor->site.stage, mount_fd, order->read_only,
-                                      err);
+                   ?: graft(supervisor, errand, mount_fd, err);
     }
 }

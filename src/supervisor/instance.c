@@ -40,6 +40,7 @@ int instance_open(const struct instance_settings *settings, bool create, struct 
     if (sodium_init() < 0)
         return fail(err, -EIO, "libsodium cannot start");
     umask(022);
+    *instance = (struct instance){0};
     if (create && directory_make(settings->data, 0700, err) < 0)
         return err->code;
 
@@ -56,6 +57,11 @@ int instance_open(const struct instance_settings *settings, bool create, struct 
 char *instance_guest_socket(const struct instance *instance, const char *id)
 {
     return xasprintf("%s/guests/%s", instance->run, id);
+}
+
+char *instance_monitor_socket(const struct instance *instance, const char *id)
+{
+    return xasprintf("%s/guests/%s.vm", instance->run, id);
 }
 
 int instance_unshare_mounts(struct error *err)

@@ -23,12 +23,14 @@ struct instance {
     /* Holds what does not outlive a boot, and is open to our services:
      *   supervisor.sock       see protocol.h
      *   guests/ID             the guest's HTTP socket
+     *   guests/ID.vm          see microvm/call.h
      *   logs/ID               a FIFO with the guest's log
      *   templates/NAME.json   a template's description
      *   egress/               belongs to egress, and the gateway may enter it
      *   store/                the data folder's store/, after instance_become_gateway() */
     char run[64];
     const char *name; /* the last part of `run` */
+    unsigned least_isolation; /* of the server's sandboxes: an enum isolation */
 };
 
 struct instance_settings {
@@ -44,6 +46,9 @@ int instance_open(const struct instance_settings *settings, bool create, struct 
 
 /* The path of a guest's HTTP socket, to be freed. */
 char *instance_guest_socket(const struct instance *instance, const char *id);
+
+/* Likewise, where a VM's monitor takes calls. */
+char *instance_monitor_socket(const struct instance *instance, const char *id);
 
 /* From here on, this process sees the host's mounts and the host does not see its own. */
 int instance_unshare_mounts(struct error *err);

@@ -6,13 +6,30 @@
 #include <sys/pidfd.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "supervisor/layers/intake.h"
 #include "supervisor/layers/stack.h"
 #include "supervisor/layers/tree.h"
+#include "supervisor/microvm/call.h"
 #include "supervisor/namespace/rootfs.h"
 #include "supervisor/state.h"
 #include "supervisor/storage/disk.h"
+
+/* The host never reads a VM's disk, so the VM writes the stream, which is as suspect as any. */
+static int capture_vm(const struct instance *instance, const struct intake *intake,
+                      struct errand *errand, struct error *err)
+{
+    const char *id = errand->sandbox->record.status.id;
+    const struct vm_call export = {VM_CALL_EXPORT}, outcome = {VM_CALL_EXPORT_OUTCOME};
+    _auto_close_ int tar = -1;
+
+    if (vm_call(instance, id, &export, deadline_in(VM_PATIENCE_MS), &tar, err) < 0)
+        return err->code;
+    fd_set_nonblocking(tar, false);
+    return intake_stream(intake, tar, "", &errand->reply.layer, err)
+               ?: vm_call(instance, id, &outcome, deadline_in(VM_PATIENCE_MS), NULL, err);
+}
 
 static int capture(const struct supervisor *supervisor, const struct intake *intake,
                    struct errand *errand, struct error *err)
@@ -23,7 +40,7 @@ static int capture(const struct supervisor *supervisor, const struct intake *int
     _auto_close_ int disk = -1;
 
     if (record->spec.isolation != ISOLATION_NAMESPACE)
-        return fail(err, -EOPNOTSUPP, "the host does not read a VM's disk");
+        return capture_vm(supervisor->site.instance, intake, errand, err);
     if (disk_reopen(image, &disk, err) < 0)
         return err->code;
 

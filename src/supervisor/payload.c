@@ -1,6 +1,7 @@
 #include "supervisor/payload.h"
 
 #include <fcntl.h>
+#include <sodium.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <unistd.h>
@@ -13,11 +14,29 @@
 /* Weak, so that unit tests link without the archive. */
 extern const char areia_payload[] __attribute__((weak)), areia_payload_end[] __attribute__((weak));
 
+static struct slice embedded_archive(void)
+{
+    return (struct slice){areia_payload, (uintptr_t)areia_payload_end - (uintptr_t)areia_payload};
+}
+
+const char *payload_digest(void)
+{
+    static char text[2 * crypto_generichash_BYTES + 1];
+    unsigned char digest[crypto_generichash_BYTES];
+    const struct slice archive = embedded_archive();
+
+    if (!*text) {
+        crypto_generichash(digest, sizeof digest, (const unsigned char *)archive.ptr, archive.len, NULL, 0);
+        sodium_bin2hex(text, sizeof text, digest, sizeof digest);
+    }
+    return text;
+}
+
 int payload_unpack(const struct instance *instance, struct error *err)
 {
     _auto_free_ char *stage = xasprintf("%s/stage", instance->run);
     _auto_free_ char *tools = xasprintf("%s/tools", stage);
-    struct slice archive = {areia_payload, (uintptr_t)areia_payload_end - (uintptr_t)areia_payload};
+    const struct slice archive = embedded_archive();
 
     if (instance_unshare_mounts(err) < 0 || directory_make(stage, 0711, err) < 0)
         return err->code;

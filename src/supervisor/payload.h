@@ -5,6 +5,9 @@
 
 #define DEFAULT_CACHE "/var/cache/areia"
 
+/* Text that changes with the payload. For one thread. */
+const char *payload_digest(void);
+
 /* Moves this process to a mount namespace of its own, with a tmpfs on RUN/stage, and unpacks
  * the payload to RUN/stage/tools. Sandboxes keep their copy through an upgrade. */
 int payload_unpack(const struct instance *instance, struct error *err);

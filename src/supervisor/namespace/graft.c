@@ -95,6 +95,14 @@ int graft_workspace(const struct graft_site *site, const char *stage, int worksp
                                                        : attach(tree, attributes, place, err);
 }
 
+int graft_mount(const struct graft_site *site, int mount_fd, struct error *err)
+{
+    const struct mount_attr inert = {.attr_set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV};
+    _auto_close_ int place = -1;
+
+    return enter_and_find(site, true, &place, err) ?: attach(mount_fd, inert, place, err);
+}
+
 int graft_read_only(const struct graft_site *site, struct error *err)
 {
     _auto_close_ int place = -1;

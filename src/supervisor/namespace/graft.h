@@ -18,5 +18,8 @@ struct graft_site {
 int graft_workspace(const struct graft_site *site, const char *stage, int workspace_mount_fd,
                     bool read_only, struct error *err);
 
+/* Attaches a detached mount at the path, likewise. */
+int graft_mount(const struct graft_site *site, int mount_fd, struct error *err);
+
 /* Makes what is at the path read-only. */
 int graft_read_only(const struct graft_site *site, struct error *err);

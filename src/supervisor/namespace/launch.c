@@ -246,9 +246,11 @@ static void kill_stray_guest(const struct site *site, const char *id)
 int sandbox_vacate(const struct site *site, const char *id, uid_t root_uid, struct error *err)
 {
     _auto_free_ char *socket_path = instance_guest_socket(site->instance, id);
+    _auto_free_ char *monitor_path = instance_monitor_socket(site->instance, id);
     int r;
 
     unlink(socket_path);
+    unlink(monitor_path);
     while ((r = cgroup_remove(&site->cgroups, id, err)) == -EBUSY) {
         kill_stray_guest(site, id);
         clock_sleep_ms(2);

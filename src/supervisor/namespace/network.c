@@ -12,14 +12,19 @@
 #include "base/fd.h"
 #include "supervisor/namespace/redirect.h"
 
-int network_set_up(int ret_listeners[static NETWORK_FDS_MAX], struct error *err)
+int network_raise_loopback(struct error *err)
 {
     struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK};
 
     _auto_close_ int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0)
         return fail_errno(err, "bring up loopback");
-    return redirect_install(err) < 0 ? err->code : redirect_listen(ret_listeners, err);
+    return 0;
+}
+
+int network_set_up(int ret_listeners[static NETWORK_FDS_MAX], struct error *err)
+{
+    return network_raise_loopback(err) ?: redirect_install(err) ?: redirect_listen(ret_listeners, err);
 }
 
 static void come_home(int *home)

@@ -3,6 +3,7 @@
 
 #include "supervisor/client.h"
 
+int network_raise_loopback(struct error *err);
 /* From within a new namespace: brings up loopback and sends all else to egress's listeners. */
 int network_set_up(int ret_listeners[static NETWORK_FDS_MAX], struct error *err);
 

@@ -13,7 +13,6 @@
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
 #include <netinet/udp.h>
-#include <stdalign.h>
 #include <stdlib.h>
 
 #include "base/fd.h"
@@ -27,12 +26,6 @@
 #define RESOLVER_ADDRESS 0x7f000035 /* 127.0.0.53 */
 /* 169.254.0.21, as on E2B. Without an address, AI_ADDRCONFIG lookups find nothing. */
 #define OWN_ADDRESS 0xa9fe0015
-
-/* Netlink messages that go out in one write. They are the same every time, and fit. */
-struct batch {
-    alignas(struct nlmsghdr) char bytes[4096];
-    size_t len;
-};
 
 static char *batch_end(struct batch *batch)
 {
@@ -55,7 +48,7 @@ static int batch_send(const struct batch *batch, int protocol)
     if (recv(fd, reply, sizeof reply, MSG_DONTWAIT) < 0)
         return errno == EAGAIN ? 0 : -errno;
 
-    const struct nlmsgerr *failure = mnl_nlmsg_get_payload((struct nlmsghdr *)reply);
+    const struct nlmsgerr *failure = NLMSG_DATA((struct nlmsghdr *)reply);
     return failure->error;
 }
 
@@ -272,34 +265,46 @@ static bool has_ipv6(void)
     return fd >= 0 && bind(fd, (const struct sockaddr *)&loopback, sizeof loopback) == 0;
 }
 
-int redirect_install(struct error *err)
+void redirect_compile(bool ipv6, struct redirect_rules *ret_rules)
 {
-    struct batch routes = {0}, rules = {0};
-    bool ipv6 = has_ipv6();
+    struct batch *routes = &ret_rules->routes, *rules = &ret_rules->filter;
 
-    add_own_address(&routes);
-    add_default_route(&routes, AF_INET);
+    *ret_rules = (struct redirect_rules){0};
+    add_own_address(routes);
+    add_default_route(routes, AF_INET);
     if (ipv6)
-        add_default_route(&routes, AF_INET6);
-    int r = batch_send(&routes, NETLINK_ROUTE);
+        add_default_route(routes, AF_INET6);
+
+    batch_add(rules, nftnl_batch_begin(batch_end(rules), 0));
+    add_table(rules);
+    add_chain(rules);
+    add_rule(rules, NFPROTO_IPV4, IPPROTO_TCP);
+    add_rule(rules, NFPROTO_IPV4, IPPROTO_UDP);
+    add_rule(rules, NFPROTO_IPV4, IPPROTO_ICMP);
+    if (ipv6) {
+        add_rule(rules, NFPROTO_IPV6, IPPROTO_TCP);
+        add_rule(rules, NFPROTO_IPV6, IPPROTO_ICMPV6);
+    }
+    batch_add(rules, nftnl_batch_end(batch_end(rules), 0));
+}
+
+int redirect_apply(const struct redirect_rules *rules, struct error *err)
+{
+    int r = batch_send(&rules->routes, NETLINK_ROUTE);
     if (r < 0)
         return fail_code(err, r, "add the sandbox's routes");
-
-    batch_add(&rules, nftnl_batch_begin(batch_end(&rules), 0));
-    add_table(&rules);
-    add_chain(&rules);
-    add_rule(&rules, NFPROTO_IPV4, IPPROTO_TCP);
-    add_rule(&rules, NFPROTO_IPV4, IPPROTO_UDP);
-    add_rule(&rules, NFPROTO_IPV4, IPPROTO_ICMP);
-    if (ipv6) {
-        add_rule(&rules, NFPROTO_IPV6, IPPROTO_TCP);
-        add_rule(&rules, NFPROTO_IPV6, IPPROTO_ICMPV6);
-    }
-    batch_add(&rules, nftnl_batch_end(batch_end(&rules), 0));
-    r = batch_send(&rules, NETLINK_NETFILTER);
+    r = batch_send(&rules->filter, NETLINK_NETFILTER);
     if (r < 0)
         return fail_code(err, r, "redirect the sandbox's traffic (needs nf_tables and nft_tproxy)");
     return 0;
+}
+
+int redirect_install(struct error *err)
+{
+    struct redirect_rules rules;
+
+    redirect_compile(has_ipv6(), &rules);
+    return redirect_apply(&rules, err);
 }
 
 int redirect_listen(int ret_fds[static NETWORK_FDS_MAX], struct error *err)

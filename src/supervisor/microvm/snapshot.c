@@ -1,0 +1,189 @@
+#include "supervisor/microvm/snapshot.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/subprocess.h"
+#include "supervisor/layers/stack.h"
+#include "supervisor/payload.h"
+
+#define OVEN_ID "oven"
+#define DRAFT "draft"
+#define KEY_BYTES 8
+#define SNAPSHOTS_KEPT 8 /* of each template */
+
+static uint32_t doubled_to_hold(uint32_t start, uint32_t wanted)
+{
+    while (start < wanted)
+        start *= 2;
+    return start;
+}
+
+static struct vm_plan plan_of(const struct snapshot_recipe *recipe, enum vm_errand errand)
+{
+    const struct sandbox_size machine = {
+        doubled_to_hold(SANDBOX_DEFAULT_CPU, recipe->size.cpu),
+        doubled_to_hold(SANDBOX_DEFAULT_MEMORY_MB, recipe->size.memory_mb),
+        SANDBOX_MIN_DISK_MB,
+    };
+    return (struct vm_plan){errand, recipe->accel, recipe->warm, machine,
+                            errand == VM_RESTORE ? recipe->size : machine};
+}
+
+/* A snapshot holds the speed of the CPU's counter, and under KVM its features too. */
+static const char *describe_host(void)
+{
+    static char *description;
+    struct utsname host;
+    struct error ignored;
+    char cpu[512] = "";
+
+    if (description)
+        return description;
+    uname(&host);
+    file_read_text(AT_FDCWD, "/proc/cpuinfo", cpu, sizeof cpu, &ignored);
+    const char *varying = strstr(cpu, "cpu MHz") ?: cpu;
+    return description = xasprintf("%s %.*s", host.release, (int)(varying - cpu), cpu);
+}
+
+static char *store_of(const struct snapshot_recipe *recipe)
+{
+    const char *root = recipe->template_root;
+    return xasprintf("%.*s/vm", (int)(strrchr(root, '/') - root), root);
+}
+
+char *snapshot_locate(const struct instance *instance, const struct snapshot_recipe *recipe)
+{
+    _auto_free_ char *tools = stack_locate(instance, VM_TOOLS_TEMPLATE);
+    const struct vm_plan plan = plan_of(recipe, VM_BAKE);
+    unsigned char digest[crypto_hash_sha256_BYTES];
+    char key[2 * KEY_BYTES + 1];
+    struct stat built;
+
+    if (!tools || stat(tools, &built) < 0)
+        return NULL;
+    _auto_free_ char *store = store_of(recipe);
+    _auto_free_ char *facts = xasprintf("%s %s %lld %s %u %u %u %u", payload_digest(), tools,
+                                        (long long)built.st_mtime, describe_host(), plan.accel,
+                                        plan.warm, plan.machine.cpu, plan.machine.memory_mb);
+    crypto_hash_sha256(digest, (const unsigned char *)facts, strlen(facts));
+    return xasprintf("%s/%s", store, sodium_bin2hex(key, sizeof key, digest, KEY_BYTES));
+}
+
+int snapshot_launch(const struct site *site, const char *id, const struct snapshot_recipe *recipe,
+                    struct launched *launched, struct error *err)
+{
+    _auto_free_ char *folder = snapshot_locate(site->instance, recipe);
+
+    /* Its time is that of its last use. */
+    if (!folder || utimensat(AT_FDCWD, folder, NULL, 0) < 0)
+        return fail(err, -EAGAIN, "its snapshot has gone from the cache");
+    return shell_launch(site, &(struct shell_order){id, plan_of(recipe, VM_RESTORE), folder},
+                        launched, err);
+}
+
+int snapshot_clear_oven(const struct site *site, struct error *err)
+{
+    _auto_free_ char *log = xasprintf("%s/logs/" OVEN_ID, site->instance->run);
+
+    unlink(log);
+    return sandbox_vacate(site, OVEN_ID, 0, err) ?: sandbox_erase_disk(site, OVEN_ID, err);
+}
+
+static int run_oven(const struct site *site, const struct snapshot_recipe *recipe,
+                    const char *draft, struct error *err)
+{
+    struct shell_order order = {OVEN_ID, plan_of(recipe, VM_BAKE), draft, recipe->template_root};
+    _auto_close_ int home = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+    struct launched launched = {0};
+    struct error ignored;
+
+    if (snapshot_clear_oven(site, err) < 0)
+        return err->code;
+    int r = shell_launch(site, &order, &launched, err);
+    if (launched.fds[LAUNCHED_FD_DISK] > 0)
+        close_fd(&launched.fds[LAUNCHED_FD_DISK]);
+    if (setns(home, CLONE_NEWNS) < 0)
+        return fail_errno(err, "return from the shell");
+    return snapshot_clear_oven(site, r < 0 ? &ignored : err) ?: r;
+}
+
+static int remove_folder(const char *store, const char *name, struct error *err)
+{
+    _auto_free_ char *path = xasprintf("%s/%s", store, name);
+    return subprocess_run((const char *[]){"rm", "-rf", "--one-file-system", path, NULL}, -1, err);
+}
+
+/* Those that run keep their files open. */
+static int make_room(const char *store, struct error *err)
+{
+    _auto_closedir_ DIR *folder = opendir(store);
+    char oldest[NAME_MAX + 1] = "";
+    time_t oldest_use = 0;
+    size_t count = 0;
+    struct stat file;
+
+    for (const char *name; (name = directory_next(folder));)
+        if (fstatat(dirfd(folder), name, &file, 0) == 0 && S_ISDIR(file.st_mode) &&
+            (count++ == 0 || file.st_mtime < oldest_use)) {
+            oldest_use = file.st_mtime;
+            slice_copy(slice_of(name), oldest, sizeof oldest);
+        }
+    return count < SNAPSHOTS_KEPT ? 0 : remove_folder(store, oldest, err);
+}
+
+/* The shell that wrote the draft has gone, and might have left anything there. */
+static int sync_files(const char *draft, struct error *err)
+{
+    _auto_closedir_ DIR *folder = opendir(draft);
+
+    for (const char *name; (name = directory_next(folder));) {
+        _auto_close_ int fd =
+            openat(dirfd(folder), name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+        if (fd < 0 || fsync(fd) < 0)
+            return fail_errno(err, "sync a file of the snapshot");
+    }
+    return folder && fsync(dirfd(folder)) == 0 ? 0 : fail_errno(err, "sync %s", draft);
+}
+
+int snapshot_bake(const struct site *site, const struct snapshot_recipe *recipe, struct error *err)
+{
+    _auto_free_ char *folder = snapshot_locate(site->instance, recipe), *store = store_of(recipe);
+    _auto_free_ char *draft = xasprintf("%s/" DRAFT, store);
+
+    if (!folder || directory_make(store, 0700, err) < 0)
+        return folder ? err->code : fail(err, -EIO, "there is no tools tree");
+    /* Servers may share the cache. */
+    _auto_close_ int lock = open(store, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (lock < 0 || flock(lock, LOCK_EX) < 0)
+        return fail_errno(err, "lock %s", store);
+    if (access(folder, F_OK) == 0)
+        return 0;
+
+    /* Of the two links, the first passes the image on, and the second keeps the first one made. */
+    if (remove_folder(store, DRAFT, err) < 0 || make_room(store, err) < 0 ||
+        directory_make(draft, 0755, err) < 0)
+        return err->code;
+    if (linkat(lock, SNAPSHOT_ROOT_IMAGE, lock, DRAFT "/" SNAPSHOT_ROOT_IMAGE, 0) < 0 &&
+        errno != ENOENT)
+        return fail_errno(err, "link the template's image");
+    if (run_oven(site, recipe, draft, err) < 0 || sync_files(draft, err) < 0) {
+        remove_folder(store, DRAFT, &(struct error){0});
+        return err->code;
+    }
+    if ((linkat(lock, DRAFT "/" SNAPSHOT_ROOT_IMAGE, lock, SNAPSHOT_ROOT_IMAGE, 0) < 0 &&
+         errno != EEXIST) ||
+        rename(draft, folder) < 0)
+        return fail_errno(err, "keep the snapshot");
+    return 0;
+}

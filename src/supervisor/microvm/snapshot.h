@@ -1,0 +1,31 @@
+/* The booted VMs that sandboxes are restored from, kept beside their template:
+ *
+ *   FOLDER/vm/root.erofs   the template as a disk
+ *             KEY/         a link to that, and the memory, devices and disk of one machine
+ *
+ * KEY covers all that a snapshot depends on, so there is no format to keep compatible. */
+#pragma once
+
+#include "supervisor/microvm/shell.h"
+
+#define VM_MAX_CPU 128
+#define VM_MAX_MEMORY_MB (256U << 10)
+
+struct snapshot_recipe {
+    const char *template_root;
+    bool warm;
+    enum vm_accel accel;
+    struct sandbox_size size; /* sizes share a snapshot up to the next power of two */
+};
+
+/* The folder, to be freed, whether it exists or not. NULL while there is no tools tree. */
+char *snapshot_locate(const struct instance *instance, const struct snapshot_recipe *recipe);
+
+/* For a worker. One at a time in an instance: they share a shell's name. */
+int snapshot_bake(const struct site *site, const struct snapshot_recipe *recipe, struct error *err);
+/* Ends and erases what a worker that was baking has left. */
+int snapshot_clear_oven(const struct site *site, struct error *err);
+
+/* As sandbox_launch(). */
+int snapshot_launch(const struct site *site, const char *id, const struct snapshot_recipe *recipe,
+                    struct launched *launched, struct error *err);
