@@ -7,9 +7,11 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "ledger/ledger.h"
+#include "model/model.h"
 #include "sandbox/lifecycle.h"
 #include "store/setting.h"
 #include "supervisor/client.h"
+#include "task/task.h"
 #include "vault/vault.h"
 #include "workspace/workspace.h"
 
@@ -85,6 +87,13 @@ int api_start(const struct instance *instance, const struct api_settings *settin
     if (sandboxes_start(&setup, &call.sandboxes, err) < 0)
         return err->code;
     call.network = sandboxes_network(call.sandboxes);
+    call.models = models_start(call.vault, call.ledger);
+
+    static struct tasks tasks;
+    tasks = (struct tasks){{call.store, call.vault}, call.sandboxes, call.models, call.ledger};
+    call.tasks = &tasks;
+    if (tasks_recover(&tasks, err) < 0)
+        return err->code;
 
     *ret_api = xcalloc(1, sizeof **ret_api);
     call.volume_seed = &(*ret_api)->volume_seed;

@@ -10,9 +10,11 @@
 #define API_PATH_ARGUMENTS_MAX 3
 
 struct ledger;
+struct models;
 struct network;
 struct record;
 struct seed;
+struct tasks;
 struct trace;
 struct vault;
 struct workspaces;
@@ -22,6 +24,8 @@ struct api_call {
     struct store *store;
     struct vault *vault;
     const struct ledger *ledger;
+    struct models *models;
+    const struct tasks *tasks;
     struct network *network;
     struct sandboxes *sandboxes;
     struct workspaces *workspaces;
@@ -69,6 +73,7 @@ extern const struct api_route network_routes[];
 extern const struct api_route receipt_routes[];
 extern const struct api_route monitoring_routes[];
 extern const struct api_route credit_routes[];
+extern const struct api_route task_routes[];
 extern const struct api_route mcp_routes[];
 
 /* The token of "Authorization: Bearer", or nothing. */

@@ -16,6 +16,7 @@
 static const struct api_route *const tables[] = {
     telemetry_routes, sandbox_routes, pausing_routes, listing_routes,    secret_routes,
     network_routes,   volume_routes,  receipt_routes, monitoring_routes, credit_routes,
+    task_routes,
 };
 
 /* The parts of E2B's API that a client may ask for in vain. Each covers the paths below it. */

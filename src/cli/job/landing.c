@@ -95,16 +95,23 @@ static int start_file(struct landing *landing, const json_t *event, struct error
     return landing->fd < 0 ? fail_errno(err, "create") : publish_if_whole(landing, err);
 }
 
+int landing_write(struct landing *landing, struct slice bytes, struct error *err)
+{
+    if ((int64_t)bytes.len > landing->missing)
+        return fail(err, -EBADMSG, "its data is longer than its size");
+    landing->missing -= (int64_t)bytes.len;
+
+    int r = fd_write_all(landing->fd, bytes, NO_DEADLINE);
+    return r < 0 ? fail_code(err, r, "write") : publish_if_whole(landing, err);
+}
+
 static int add_data(struct landing *landing, struct slice text, struct error *err)
 {
     _auto_buffer_ struct buffer bytes = BUFFER(text.len);
 
-    if (!base64_decode(&bytes, text) || (int64_t)bytes.len > landing->missing)
+    if (!base64_decode(&bytes, text))
         return fail(err, -EBADMSG, "its data is malformed");
-    landing->missing -= (int64_t)bytes.len;
-
-    int r = fd_write_all(landing->fd, buffer_slice(&bytes), NO_DEADLINE);
-    return r < 0 ? fail_code(err, r, "write") : publish_if_whole(landing, err);
+    return landing_write(landing, buffer_slice(&bytes), err);
 }
 
 int landing_take(struct landing *landing, const json_t *event, struct error *err)

@@ -22,4 +22,6 @@ struct landing {
 int landing_open(struct landing *landing, const char *folder, int64_t bytes_max, struct error *err);
 /* Takes the events "folder", "file" and "data". After a failure, that file's data is ignored. */
 int landing_take(struct landing *landing, const json_t *event, struct error *err);
+/* In place of a "data" event. */
+int landing_write(struct landing *landing, struct slice bytes, struct error *err);
 void landing_close(struct landing *landing);

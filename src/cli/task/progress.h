@@ -1,0 +1,13 @@
+/* Follows a task's events, and shows them: the answer on standard output, the rest on standard
+ * error. */
+#pragma once
+
+#include "cli/client/remote.h"
+
+/* Shows the task from its start to its end, through lost connections. With `cancels`, a signal
+ * cancels the task, and its end is still awaited. */
+int progress_follow(struct remote *remote, const char *id, bool json, bool cancels,
+                    struct error *err);
+
+/* Untrusted text, which keeps its lines and tabs but cannot steer a terminal. */
+void print_text(FILE *file, struct slice text);
