@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from areia_kernel.tables.cells import clean, is_word
-from areia_kernel.tables.sources import Grid, TableError
+from areia_kernel.tables.sources import Grid, TableError, check_width
 
 LOOK_AHEAD = 60
 HEADER_ROWS_MAX = 3
@@ -114,6 +114,7 @@ def find_layout(grid: Grid) -> Layout:
     if not rows:
         raise TableError("it has no values")
     width = max(len(cells) for _, cells in rows)
+    check_width(width)
     for _, cells in rows:
         cells.extend([None] * (width - len(cells)))
 

@@ -16,6 +16,7 @@ SAMPLE_BYTES = 256 << 10
 SAMPLE_ROWS = 1000
 JSON_SAMPLE_MAX = 32 << 20  # a document cannot be read in part
 SHEETS_MAX = 20
+WIDTH_MAX = 16384  # as in Excel
 
 TEXT_TABLES = {".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ""}
 JSON_TABLES = {".json", ".jsonl", ".ndjson"}
@@ -43,6 +44,11 @@ class Grid:
     share: float | None = 1.0  # how much of the file `rows` is; None if that is not known
     is_named: bool = False  # the first row is known to be the header
     notes: list[str] = field(default_factory=list)
+
+
+def check_width(width: int) -> None:
+    if width > WIDTH_MAX:
+        raise TableError(f"it has more than {WIDTH_MAX} columns")
 
 
 def _guess_encoding(data: bytes, is_whole: bool) -> str:
@@ -157,6 +163,7 @@ def _records_grid(records: list[Any], facts: dict[str, Any], share: float) -> Gr
         return Grid(records, facts, share)
     flat = [dict(_flatten(record)) for record in records if isinstance(record, dict)]
     names = list({name: None for record in flat for name in record})
+    check_width(len(names))
     grid = Grid([names, *([r.get(name) for name in names] for r in flat)], facts, share, True)
     if len(flat) < len(records):
         grid.notes.append(f"{len(records) - len(flat)} items are not objects, and are left out")
