@@ -32,7 +32,8 @@ static void adopt(struct supervisor *supervisor, const struct record *record)
         return;
     }
     sandbox_watch_guest(supervisor, sandbox, pidfd);
-    if (cgroup_set_frozen(&supervisor->site.cgroups, record->status.id, record->status.frozen,
+    if (!saver_mend(supervisor, sandbox) &&
+        cgroup_set_frozen(&supervisor->site.cgroups, record->status.id, record->status.frozen,
                           &err) < 0)
         log_warning("%s cannot be paused: %s", record->status.id, err.message);
     _auto_free_ char *image = site_disk_path(&supervisor->site, record->status.id);

@@ -47,6 +47,7 @@ int supervisor_call(const struct instance *instance, struct call call, struct er
 
     int r = exchange(instance, &call, &reply);
     explicit_bzero(order->key, sizeof order->key);
+    explicit_bzero(&call.request.saved, sizeof call.request.saved);
     if (r < 0)
         return fail_code(err, r, "ask the supervisor");
     if (reply.error.code < 0) {

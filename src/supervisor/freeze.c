@@ -5,6 +5,15 @@
 #include "base/log.h"
 #include "supervisor/state.h"
 
+/* While it is being saved, the record is enough: see saver.c. */
+static int set_freezer(const struct supervisor *supervisor, const struct sandbox *sandbox,
+                       bool frozen, struct error *err)
+{
+    if (sandbox->saver.fd >= 0)
+        return 0;
+    return cgroup_set_frozen(&supervisor->site.cgroups, sandbox->record.status.id, frozen, err);
+}
+
 /* Adoption sets the freezer as the record says, so a crash between the two does no harm. */
 int sandbox_freeze(struct supervisor *supervisor, struct sandbox *sandbox, struct error *err)
 {
@@ -16,7 +25,7 @@ int sandbox_freeze(struct supervisor *supervisor, struct sandbox *sandbox, struc
     status->frozen = true;
     status->frozen_unix_ms = clock_unix_ms();
     if (roster_save(supervisor, sandbox, err) == 0 &&
-        cgroup_set_frozen(&supervisor->site.cgroups, status->id, true, err) == 0)
+        set_freezer(supervisor, sandbox, true, err) == 0)
         return 0;
 
     status->frozen = false;
@@ -30,7 +39,7 @@ int sandbox_thaw(struct supervisor *supervisor, struct sandbox *sandbox, int64_t
     struct record *record = &sandbox->record;
 
     if (record->status.frozen &&
-        cgroup_set_frozen(&supervisor->site.cgroups, record->status.id, false, err) < 0)
+        set_freezer(supervisor, sandbox, false, err) < 0)
         return err->code;
     record->status.frozen = sandbox->freeze_is_news = false;
     record->deadline = deadline_in(timeout_ms);

@@ -55,6 +55,7 @@ void sandbox_end(struct supervisor *supervisor, struct sandbox *sandbox, enum en
         return;
     }
 
+    saver_abandon(supervisor, sandbox);
     record->status.cause = cause;
     record->status.ended_unix_ms = clock_unix_ms();
     if (sandbox->worker.fd >= 0)
@@ -126,7 +127,14 @@ static void give_up_building(struct supervisor *supervisor, struct sandbox *sand
                      reason->code == -ENOMEM || reason->code == -EMFILE;
 
     log_error("build a sandbox of %s: %s", sandbox->record.spec.template_name, reason->message);
-    pool_back_off(supervisor, sandbox);
+    if (sandbox->origin) {
+        /* It is told once the id is free again. */
+        sandbox->waiter = take_fd(&sandbox->creator);
+        fail(&sandbox->failure, exhausted ? -EBUSY : reason->code,
+             "the sandbox could not be restored: %s", reason->message);
+    } else {
+        pool_back_off(supervisor, sandbox);
+    }
     refuse_creator(sandbox, exhausted ? -EBUSY : -EIO, reason->message);
     sandbox_end(supervisor, sandbox, END_KILLED);
 }
@@ -159,6 +167,7 @@ static void on_built(struct supervisor *supervisor, struct watch *watch)
         sandbox_hand_out(supervisor, sandbox);
     else
         roster_set_phase(supervisor, sandbox, PHASE_POOLED);
+    roster_drop_origin(sandbox);
     sandboxes_start_workers(supervisor);
 }
 

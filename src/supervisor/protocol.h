@@ -23,6 +23,8 @@
 #define WORKSPACE_MAX_MB (4U << 20)
 #define DISK_KEY_SIZE 64
 #define SANDBOX_PATH_SIZE 1024
+#define SANDBOX_WORKSPACES_MAX 16
+#define SAVED_ID_SIZE 22 /* 21 of [a-z0-9], NUL */
 
 /* A list of changed files is a run of entries: one of these letters, a path, NUL. */
 #define CHANGE_CREATED 'C'
@@ -118,6 +120,11 @@ enum request_kind {
     REQUEST_TEMPLATE_REMOVE,
     REQUEST_TEMPLATE_TRUST,
     REQUEST_TEMPLATE_PIN,
+    REQUEST_SAVE,
+    REQUEST_DISCARD,
+    REQUEST_RESTORE,
+    REQUEST_SAVED_DELETE,
+    REQUEST_SAVED_NEXT,
     REQUEST_KIND_COUNT,
 };
 
@@ -129,6 +136,28 @@ struct workspace_order {
     uint32_t read_only;
 };
 
+enum {
+    SAVE_DISK_ONLY = 1,
+    SAVE_TRANSIENT = 2, /* it need not survive a power cut, as for a fork */
+};
+
+struct saved_workspace {
+    char id[WORKSPACE_ID_SIZE];
+    uint8_t key[DISK_KEY_SIZE];
+};
+
+struct saved_order {
+    char id[SAVED_ID_SIZE];
+    uint8_t key[DISK_KEY_SIZE];
+    uint32_t flags;
+    struct saved_workspace workspaces[SANDBOX_WORKSPACES_MAX];
+};
+
+struct saved_status {
+    char id[SAVED_ID_SIZE];
+    uint64_t bytes; /* on the host's disk */
+};
+
 struct supervisor_request {
     uint32_t kind;
     char id[SANDBOX_ID_SIZE];
@@ -138,6 +167,7 @@ struct supervisor_request {
     char path[SANDBOX_PATH_SIZE];
     struct workspace_order workspace;
     struct layer_order layer;
+    struct saved_order saved;
 };
 
 struct supervisor_reply {
@@ -145,4 +175,5 @@ struct supervisor_reply {
     struct sandbox_status status;
     struct layer layer;
     char pin[TEMPLATE_PIN_SIZE];
+    struct saved_status saved;
 };

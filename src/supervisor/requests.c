@@ -224,6 +224,29 @@ static int handle_template_trust(struct supervisor *supervisor, struct call *cal
                        request->layer.trusted ? request->path : NULL, err);
 }
 
+static int handle_save(struct supervisor *supervisor, struct call *call, struct error *err)
+{
+    return saver_start(supervisor, call->sandbox, &call->request.saved, &call->connection, err);
+}
+
+static int handle_discard(struct supervisor *supervisor, struct call *call, struct error *err)
+{
+    (void)err;
+    saver_discard(supervisor, call->sandbox, &call->connection);
+    return 0;
+}
+
+static int handle_restore(struct supervisor *supervisor, struct call *call, struct error *err)
+{
+    return saver_restore(supervisor, &call->request, &call->connection, err);
+}
+
+static int handle_saved_errand(struct supervisor *supervisor, struct call *call, struct error *err)
+{
+    struct errand errand = {saved_errand_run, &call->request, .fd = -1};
+    return worker_start_errand(supervisor, &errand, &call->connection, err);
+}
+
 static int handle_stop(struct supervisor *supervisor, struct call *call, struct error *err)
 {
     if (supervisor->stop_waiter >= 0)
@@ -269,6 +292,11 @@ static const struct {
     [REQUEST_TEMPLATE_REMOVE] = {handle_template_remove, FROM_GATEWAY, ABOUT_NOTHING},
     [REQUEST_TEMPLATE_PIN] = {handle_layer_errand, FROM_GATEWAY, ABOUT_NOTHING},
     [REQUEST_TEMPLATE_TRUST] = {handle_template_trust, FROM_ROOT, ABOUT_NOTHING},
+    [REQUEST_SAVE] = {handle_save, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
+    [REQUEST_DISCARD] = {handle_discard, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
+    [REQUEST_RESTORE] = {handle_restore, FROM_GATEWAY, ABOUT_NOTHING},
+    [REQUEST_SAVED_DELETE] = {handle_saved_errand, FROM_GATEWAY, ABOUT_NOTHING},
+    [REQUEST_SAVED_NEXT] = {handle_saved_errand, FROM_GATEWAY, ABOUT_NOTHING},
 };
 
 static unsigned identify_caller(int connection)
@@ -298,7 +326,7 @@ static bool is_well_formed(const struct supervisor_request *request)
            IS_TERMINATED(request->spec.template_name) && IS_TERMINATED(request->path) &&
            IS_TERMINATED(request->workspace.id) && IS_TERMINATED(request->workspace.target_id) &&
            IS_TERMINATED(request->layer.id) && IS_TERMINATED(request->layer.holder) &&
-           request->timeout_ms >= 0 && request->timeout_ms <= TIMEOUT_MAX_MS;
+           IS_TERMINATED(request->saved.id) && request->timeout_ms >= 0 && request->timeout_ms <= TIMEOUT_MAX_MS;
 }
 
 static int dispatch(struct supervisor *supervisor, struct call *call, struct error *err)
@@ -331,6 +359,7 @@ static void on_request(struct supervisor *supervisor, struct watch *watch)
     reply.error.code = dispatch(supervisor, &call, &reply.error);
     close_fd(&call.input);
     explicit_bzero(call.request.workspace.key, sizeof call.request.workspace.key);
+    explicit_bzero(&call.request.saved, sizeof call.request.saved);
     reply.status = call.status;
     while (fd_count < NETWORK_FDS_MAX && call.fds[fd_count] >= 0)
         fd_count++;

@@ -46,6 +46,7 @@ struct sandbox *roster_add(struct supervisor *supervisor, const struct record *r
 
     *sandbox = (struct sandbox){.record = *record, .guest.fd = -1, .worker.fd = -1, .creator = -1};
     sandbox->disk = sandbox->changes = -1;
+    sandbox->saver.fd = sandbox->saver_pidfd = sandbox->waiter = -1;
     sandbox->asked_at = NO_DEADLINE;
     for (size_t i = 0; i < NETWORK_FDS_MAX; i++)
         sandbox->listeners[i] = -1;
@@ -59,13 +60,28 @@ struct sandbox *roster_add(struct supervisor *supervisor, const struct record *r
     return sandbox;
 }
 
-struct sandbox *roster_new(struct supervisor *supervisor, const struct sandbox_spec *spec)
+struct sandbox *roster_new_named(struct supervisor *supervisor, const struct sandbox_spec *spec,
+                                 const char *id)
 {
     struct record record = {RECORD_VERSION, PHASE_QUEUED, .spec = *spec, .status.id = "i"};
 
     memcpy(record.boot_id, supervisor->boot_id, sizeof record.boot_id);
     random_text(record.status.id + 1, sizeof record.status.id - 1, RANDOM_ALPHANUMERIC);
+    if (*id)
+        slice_copy(slice_of(id), record.status.id, sizeof record.status.id);
     return roster_add(supervisor, &record);
+}
+
+struct sandbox *roster_new(struct supervisor *supervisor, const struct sandbox_spec *spec)
+{
+    return roster_new_named(supervisor, spec, "");
+}
+
+void roster_drop_origin(struct sandbox *sandbox)
+{
+    if (sandbox->origin)
+        explicit_bzero(sandbox->origin, sizeof *sandbox->origin);
+    free(take_ptr(&sandbox->origin));
 }
 
 void roster_remove(struct supervisor *supervisor, struct sandbox *sandbox)
@@ -73,7 +89,9 @@ void roster_remove(struct supervisor *supervisor, struct sandbox *sandbox)
     const char *id = sandbox->record.status.id;
     _auto_free_ char *log = run_path(supervisor, "logs", id);
     _auto_free_ char *record = run_path(supervisor, "records", id);
+    _auto_free_ char *mark = run_path(supervisor, "saving", id);
 
+    unlink(mark);
     unlink(log);
     unlink(record);
     for (size_t i = roster_after(supervisor, id); i < supervisor->sandbox_count; i++)
@@ -81,6 +99,8 @@ void roster_remove(struct supervisor *supervisor, struct sandbox *sandbox)
     supervisor->sandbox_count--;
     supervisor->in_phase[sandbox->record.phase]--;
     close_fd(&sandbox->changes);
+    roster_drop_origin(sandbox);
+    requests_reply(&sandbox->waiter, &sandbox->record.status, &sandbox->failure);
     free(sandbox);
 }
 

@@ -50,6 +50,11 @@ struct sandbox {
     int disk;         /* a mount of it, to list its changes by; or -1 */
     int changes;      /* that list, once it is erased; or -1 */
     int creator;      /* the connection that waits for it, or -1 */
+    struct watch saver; /* where the worker that saves it reports */
+    int saver_pidfd;
+    int waiter;                 /* the connection that waits for a save or its removal, or -1 */
+    struct error failure;       /* for that connection, if it could not be restored */
+    struct saved_order *origin; /* what it is to be restored from, until it is built */
     int64_t asked_at; /* NO_DEADLINE while nobody has */
     int64_t timeout_ms;
     int64_t not_before; /* for its next worker */
@@ -102,6 +107,7 @@ struct supervisor {
     struct sandbox **sandboxes; /* in order of id */
     size_t sandbox_count;
     size_t in_phase[PHASE_COUNT];
+    size_t saver_count;
     struct template **templates;
     size_t template_count;
 
@@ -124,6 +130,11 @@ void loop_step(struct supervisor *supervisor);
 /* roster.c: the sandboxes, in memory and in RUN/records */
 struct sandbox *roster_add(struct supervisor *supervisor, const struct record *record);
 struct sandbox *roster_new(struct supervisor *supervisor, const struct sandbox_spec *spec);
+/* An empty `id` gives a random one. */
+struct sandbox *roster_new_named(struct supervisor *supervisor, const struct sandbox_spec *spec,
+                                 const char *id);
+/* Wipes the keys that it was to be restored with. */
+void roster_drop_origin(struct sandbox *sandbox);
 void roster_remove(struct supervisor *supervisor, struct sandbox *sandbox);
 struct sandbox *roster_find(const struct supervisor *supervisor, const char *id);
 /* The index of the first sandbox whose id is greater. */
@@ -151,7 +162,27 @@ int sandbox_thaw(struct supervisor *supervisor, struct sandbox *sandbox, int64_t
 void sandbox_meet_deadline(struct supervisor *supervisor, struct sandbox *sandbox);
 void sandboxes_report_freeze(struct supervisor *supervisor);
 
+/* saver.c. Those with a connection take it if they succeed, and answer later. */
+int saver_start(struct supervisor *supervisor, struct sandbox *sandbox,
+                 const struct saved_order *order, int *connection, struct error *err);
+void saver_discard(struct supervisor *supervisor, struct sandbox *sandbox, int *connection);
+int saver_restore(struct supervisor *supervisor, const struct supervisor_request *request,
+                    int *connection, struct error *err);
+/* For an adopted one. Returns whether it was being saved. */
+bool saver_mend(struct supervisor *supervisor, struct sandbox *sandbox);
+void saver_abandon(struct supervisor *supervisor, struct sandbox *sandbox);
+/* In its builder. */
+int saver_build(const struct supervisor *supervisor, const struct sandbox *sandbox,
+                              struct launched *launched, struct error *err);
+
 /* worker.c */
+enum {
+    WORKER_FD_REPORT = 3,
+    WORKER_FD_TOOL, /* the one other descriptor that its work needs */
+    WORKER_FD_COUNT
+};
+/* Like fork(): 0 in the worker, which dies with the supervisor. */
+int worker_fork(int tool_fd, int *ret_fd, struct error *err);
 struct worker_report {
     struct error error;
     pid_t guest_pid;
@@ -175,6 +206,9 @@ int worker_start_errand(const struct supervisor *supervisor, struct errand *erra
 
 /* errands.c */
 int errand_run(const struct supervisor *supervisor, struct errand *errand, struct error *err);
+
+/* saver.c */
+int saved_errand_run(const struct supervisor *supervisor, struct errand *errand, struct error *err);
 
 /* layer_errands.c */
 int layer_errand_run(const struct supervisor *supervisor, struct errand *errand, struct error *err);

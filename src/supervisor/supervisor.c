@@ -105,7 +105,8 @@ static int make_folders(const struct instance *instance, struct error *err)
     } folders[] = {
         {instance->data, "disks", 0700},  {instance->data, "workspaces", 0700},
         {instance->run, "records", 0700}, {instance->run, "guests", 0711},
-        {instance->run, "logs", 0711},
+        {instance->run, "logs", 0711},    {instance->data, "saved", 0700},
+        {instance->run, "saving", 0700},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
@@ -164,7 +165,7 @@ static bool is_settled(const struct supervisor *supervisor)
     /* One that could not be erased waits for the next supervisor. */
     if (supervisor->failure.code < 0)
         at_rest += supervisor->in_phase[PHASE_DEAD];
-    return at_rest == supervisor->sandbox_count;
+    return at_rest == supervisor->sandbox_count && supervisor->saver_count == 0;
 }
 
 static int finish(struct supervisor *supervisor, struct error *err)

@@ -15,12 +15,6 @@
 #define WORKER_TIMEOUT_S 120
 #define ERRAND_TIMEOUT_S 3600 /* it may copy a large workspace */
 
-enum {
-    WORKER_FD_REPORT = 3,
-    WORKER_FD_TOOL, /* the one other descriptor that its work needs */
-    WORKER_FD_COUNT
-};
-
 static void keep_only(int report_fd, int tool_fd)
 {
     int fds[WORKER_FD_COUNT] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, report_fd, tool_fd};
@@ -30,8 +24,7 @@ static void keep_only(int report_fd, int tool_fd)
         _exit(1);
 }
 
-/* Like fork(): 0 in the worker, which dies with the supervisor. */
-static int fork_worker(int tool_fd, int *ret_fd, struct error *err)
+int worker_fork(int tool_fd, int *ret_fd, struct error *err)
 {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
@@ -72,15 +65,37 @@ void worker_read_report(int fd, struct worker_report *ret_report, int *ret_fds, 
     }
 }
 
+static _Noreturn void report_launch(struct worker_report *report, const struct launched *launched)
+{
+    report->guest_pid = launched->guest_pid;
+    report->root_uid = launched->root_uid;
+    send_report(report, launched->fds, LAUNCHED_FD_COUNT);
+}
+
+static int start_restorer(const struct supervisor *supervisor, const struct sandbox *sandbox,
+                          int *ret_fd, struct error *err)
+{
+    struct launched launched = {0};
+    struct worker_report report = {0};
+
+    int r = worker_fork(-1, ret_fd, err);
+    if (r != 0)
+        return r;
+    report.error.code = saver_build(supervisor, sandbox, &launched, &report.error);
+    report_launch(&report, &launched);
+}
+
 int worker_start_builder(struct supervisor *supervisor, const struct sandbox *sandbox, int *ret_fd,
                          struct error *err)
 {
     const struct record *record = &sandbox->record;
     struct template *template;
 
+    if (sandbox->origin)
+        return start_restorer(supervisor, sandbox, ret_fd, err);
     if (template_find(supervisor, record->spec.template_name, &template, err) < 0)
         return err->code;
-    int r = fork_worker(template->zygote.fd, ret_fd, err);
+    int r = worker_fork(template->zygote.fd, ret_fd, err);
     if (r != 0)
         return r;
 
@@ -93,9 +108,7 @@ int worker_start_builder(struct supervisor *supervisor, const struct sandbox *sa
         .zygote_socket = template->zygote.fd < 0 ? -1 : WORKER_FD_TOOL,
     };
     report.error.code = sandbox_launch(&supervisor->site, &order, &launched, &report.error);
-    report.guest_pid = launched.guest_pid;
-    report.root_uid = launched.root_uid;
-    send_report(&report, launched.fds, LAUNCHED_FD_COUNT);
+    report_launch(&report, &launched);
 }
 
 int worker_start_eraser(struct supervisor *supervisor, const struct sandbox *sandbox, int *ret_fd,
@@ -104,7 +117,7 @@ int worker_start_eraser(struct supervisor *supervisor, const struct sandbox *san
     const struct record *record = &sandbox->record;
     const struct site *site = &supervisor->site;
 
-    int r = fork_worker(sandbox->disk, ret_fd, err);
+    int r = worker_fork(sandbox->disk, ret_fd, err);
     if (r != 0)
         return r;
 

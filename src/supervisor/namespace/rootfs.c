@@ -98,7 +98,8 @@ static int mount_stack(const struct rootfs_parts *parts, struct error *err)
 static int mount_overlay(const struct rootfs_parts *parts, struct error *err)
 {
     if (move_mount(parts->disk_mount_fd, "", AT_FDCWD, "disk", MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
-        mkdir(WORK, 0700) < 0 || mkdir(UPPER, 0755) < 0 ||
+        mkdir(WORK, 0700) < 0 || (mkdir(UPPER, 0755) < 0 && errno != EEXIST) ||
+        symlink(parts->template_root, "disk/" ROOTFS_TEMPLATE_LINK) < 0 ||
         chown(UPPER, parts->root_uid, parts->root_uid) < 0)
         return fail_errno(err, "lay out the disk");
 

@@ -9,6 +9,8 @@
 
 /* The overlay's upper layer, relative to the root of the disk. */
 #define ROOTFS_UPPER IMAGE_SECRET_FOLDER "/upper"
+/* Beside it: a link to the template's root, for a name may come to mean a newer one. */
+#define ROOTFS_TEMPLATE_LINK IMAGE_SECRET_FOLDER "/template"
 
 /* Makes the mount points, once. */
 int rootfs_prepare_stage(const char *stage, struct error *err);

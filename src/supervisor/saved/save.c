@@ -1,0 +1,231 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "supervisor/layers/stack.h"
+#include "supervisor/layers/store.h"
+#include "supervisor/namespace/rootfs.h"
+#include "supervisor/saved/files.h"
+#include "supervisor/saved/parking.h"
+#include "supervisor/saved/survey.h"
+
+#define ATTEMPTS 3
+#define SLACK_MB 512 /* the guest, the pages shared with a zygote, and CRIU's own records */
+#define BORROWED_MAX (512 * KIB)
+
+struct saving {
+    const struct saved_task *task;
+    const struct saved_source *source;
+    struct saved_image image;
+};
+
+static int set_frozen(const struct saving *saving, bool frozen, struct error *err)
+{
+    const struct cgroup *tree = &saving->task->site->cgroups;
+
+    return frozen ? cgroup_await_frozen(tree, saving->task->id, err)
+                  : cgroup_set_frozen(tree, saving->task->id, false, err);
+}
+
+static int check_space(const struct saving *saving, bool with_memory, struct error *err)
+{
+    const struct saved_task *task = saving->task;
+    struct sandbox_usage usage = {0};
+    struct statvfs disk, host;
+
+    if (fstatvfs(saving->source->disk_mount_fd, &disk) < 0 ||
+        statvfs(task->site->instance->data, &host) < 0)
+        return fail_errno(err, "measure the sandbox's disk");
+    if (with_memory)
+        cgroup_read_usage(&task->site->cgroups, task->id, &usage);
+
+    uint64_t wanted_mb = ((disk.f_blocks - disk.f_bfree) * disk.f_frsize + usage.memory_bytes) / MIB;
+    if (host.f_bavail * host.f_frsize / MIB < wanted_mb + (uint64_t)task->settings->disk_reserve_mb)
+        return fail(err, -ENOSPC, "the host's disk has no room for another %" PRIu64 " MB", wanted_mb);
+    return 0;
+}
+
+static int describe(struct saving *saving, struct error *err)
+{
+    const struct sandbox_spec *spec = saving->task->spec;
+    struct manifest *manifest = &saving->image.manifest;
+
+    manifest->isolation = spec->isolation;
+    manifest->cpu = spec->size.cpu;
+    manifest->memory_mb = spec->size.memory_mb;
+    manifest->disk_mb = spec->size.disk_mb;
+    manifest->root_uid = saving->source->root_uid;
+    slice_copy(slice_of(saving->task->id), manifest->sandbox_id, sizeof manifest->sandbox_id);
+
+    if (!link_read(saving->source->disk_mount_fd, ROOTFS_TEMPLATE_LINK, manifest->template_root,
+                   sizeof manifest->template_root))
+        return fail(err, -ENOTSUP, "the sandbox was started by an Areia that could not save it");
+    return saved_pin_template(manifest->template_root, manifest->template_pin, err);
+}
+
+static int copy_upper(const struct saving *saving, struct error *err)
+{
+    return files_copy(saving->source->disk_mount_fd, ROOTFS_UPPER, saving->image.folder, err);
+}
+
+/* Now, for the links that CRIU makes to half-deleted files are gone when it has finished. */
+static int copy_files_after_dump(struct criu *criu, const char *stage, pid_t pid, struct error *err)
+{
+    const struct saving *saving = criu->context;
+    _auto_free_ char *path = xasprintf("/proc/%d/root", saving->source->guest_pid);
+    _auto_close_ int root = open(path, O_PATH | O_CLOEXEC);
+
+    (void)stage, (void)pid;
+    return copy_upper(saving, err) ?: files_copy(root, "dev", saving->image.folder, err)
+               ?: files_copy(root, &GUEST_TOOLS[1], saving->image.folder, err);
+}
+
+static void add_dump_options(struct criu *criu, const struct saving *saving)
+{
+    /* An overlay has no file handles, so what inotify watches is sought, in the likely places first. */
+    static const char *const watched[] = {"/home", "/tmp", "/root", "/code", "/app", "/"};
+
+    criu_add(criu, "--tree=%d", saving->source->guest_pid);
+    criu_add(criu, "--freeze-cgroup=" CRIU_MOUNTS "/freezer");
+    criu_add(criu, "--leave-running");
+    criu_add(criu, "--timeout=60");
+    criu_add(criu, "--skip-in-flight");
+    criu_add(criu, "--link-remap");
+    criu_add(criu, "--ghost-limit=2047M");
+    for (size_t i = 0; i < ARRAY_SIZE(watched); i++)
+        criu_add(criu, "--irmap-scan-path=%s", watched[i]);
+}
+
+/* The processes that restore themselves are not root, and reach these by a descriptor. */
+static int let_anyone_read(int folder, struct error *err)
+{
+    _auto_closedir_ DIR *images = fdopendir(openat(folder, ".", O_RDONLY | O_CLOEXEC));
+
+    for (const char *name; (name = directory_next(images));)
+        if (fchmodat(folder, name, 0444, 0) < 0)
+            return fail_errno(err, "finish %s", name);
+    return 0;
+}
+
+static int explain(const struct criu *criu, struct error *err)
+{
+    struct process process;
+
+    if (err->code != -ENOTSUP || !*criu->complaint.reason)
+        return err->code;
+    if (criu->complaint.pid && process_read(criu->complaint.pid, &process))
+        return process_blame(&process, -ENOTSUP, criu->complaint.reason, err);
+    return fail_context(err, "the sandbox cannot be checkpointed");
+}
+
+/* Of a sandbox that is parked and frozen. */
+static int dump(struct saving *saving, struct error *err)
+{
+    const struct saved_task *task = saving->task;
+    const int folder = saving->image.folder;
+    _auto_free_ char *freezer = xasprintf("%s/%s", task->site->cgroups.path[CGROUP_FREEZER], task->id);
+    struct criu criu;
+    struct survey survey = {&criu, &saving->image.manifest, BUFFER(BORROWED_MAX)};
+
+    criu_prepare(&criu, task, "dump");
+    criu.at_stage = copy_files_after_dump;
+    criu.context = saving;
+    criu_add_fd(&criu, saving->source->lock);
+    add_dump_options(&criu, saving);
+    if (survey_mounts(&survey, saving->source->guest_pid, err) < 0 ||
+        survey_processes(&survey, err) < 0)
+        return err->code;
+
+    _auto_close_ int memory = -1;
+    if (mkdirat(folder, SAVED_MEMORY, 0755) < 0 ||
+        (memory = openat(folder, SAVED_MEMORY, O_PATH | O_CLOEXEC)) < 0)
+        return fail_errno(err, "make a folder in the saved state");
+    if (files_write(memory, BORROWED_LIST, buffer_slice(&survey.borrowed), 0600, err) < 0 ||
+        files_attach(saving->image.mount, task->site->stage, err) < 0 ||
+        criu_add_mount(&criu, CRIU_IMAGES, files_clone_mount(folder, SAVED_MEMORY, err)) < 0 ||
+        criu_add_mount(&criu, "freezer", files_clone_mount(AT_FDCWD, freezer, err)) < 0)
+        return err->code;
+    if (criu_run(&criu, err) < 0)
+        return explain(&criu, err);
+
+    saving->image.manifest.has_memory = true;
+    return let_anyone_read(memory, err);
+}
+
+static int save_with_memory(struct saving *saving, struct error *err)
+{
+    const int guest = saving->source->guest_pidfd;
+    struct error ignored;
+    int r = -EAGAIN;
+
+    for (int attempt = 0; r == -EAGAIN && attempt < ATTEMPTS; attempt++) {
+        _auto_close_ int locker = -1;
+
+        if (set_frozen(saving, false, err) < 0)
+            return err->code;
+        if (parking_park(guest, &locker, err) < 0) {
+            saved_mend(saving->task, saving->source, &ignored);
+            return err->code;
+        }
+        r = set_frozen(saving, true, err) ?: dump(saving, err);
+        parking_resume(guest, locker, "", &ignored);
+    }
+    return r == -EAGAIN ? (err->code = -ENOTSUP) : r;
+}
+
+int saved_write(const struct saved_task *task, const struct saved_source *source,
+                uint64_t *ret_bytes, struct error *err)
+{
+    const struct sandbox_size *size = &task->spec->size;
+    const bool with_memory = !(task->order->flags & SAVE_DISK_ONLY);
+    struct saving saving = {task, source};
+    struct manifest *manifest = &saving.image.manifest;
+    struct error ignored;
+
+    if (task->spec->isolation != ISOLATION_NAMESPACE)
+        return fail(err, -ENOTSUP, "sandboxes of this isolation level cannot be saved");
+    if (check_space(&saving, with_memory, err) < 0 || (with_memory && criu_install(task, err) < 0) ||
+        saved_image_create(task->site->instance, task->order,
+                           size->disk_mb + size->memory_mb + SLACK_MB, source->root_uid,
+                           &saving.image, err) < 0 ||
+        describe(&saving, err) < 0 || set_frozen(&saving, false, err) < 0)
+        return err->code;
+
+    /* A guest that does not answer must not keep the files from being saved. */
+    manifest->has_metadata_key =
+        parking_ask_key(source->guest_pidfd, manifest->metadata_key, &ignored) == 0;
+    int r = with_memory ? save_with_memory(&saving, err)
+                        : set_frozen(&saving, true, err) ?: copy_upper(&saving, err);
+    if (r < 0)
+        return r;
+    /* A running one need not wait for the disk. */
+    if (!source->frozen)
+        set_frozen(&saving, false, &ignored);
+    return saved_image_publish(&saving.image, !(task->order->flags & SAVE_TRANSIENT), ret_bytes, err);
+}
+
+int saved_mend(const struct saved_task *task, const struct saved_source *source, struct error *err)
+{
+    _auto_close_ int locker = -1;
+
+    return parking_fill_locker(task->site, task->id, &locker, err)
+               ?: parking_resume(source->guest_pidfd, locker, "", err);
+}
+
+int saved_pin_template(const char *root, char ret_pin[static TEMPLATE_PIN_SIZE], struct error *err)
+{
+    _auto_free_ char *folder = slice_dup((struct slice){root, strlen(root) - strlen("/rootfs")});
+
+    *ret_pin = '\0';
+    if (access(root, F_OK) < 0 || (!stack_is_layered(root) && stack_pin(folder, ret_pin, err) < 0))
+        return fail(err, -ESTALE, "the sandbox's template, %s, has been deleted", basename(folder));
+    return 0;
+}
