@@ -63,14 +63,16 @@ static int get_task(struct api_call *call, struct error *err)
 {
     struct task_ref task;
 
-    return find_task(call, &task, NULL, err) ?: task_describe(call->tasks, &task, &call->reply, err);
+    return find_task(call, &task, NULL, err)
+               ?: task_describe(call->tasks, &task, &call->reply, err);
 }
 
 static int cancel_task(struct api_call *call, struct error *err)
 {
     struct task_ref task;
 
-    return find_task(call, &task, NULL, err) ?: history_ask_cancel(&call->tasks->history, &task, err);
+    return find_task(call, &task, NULL, err)
+               ?: history_ask_cancel(&call->tasks->history, &task, err);
 }
 
 static int delete_task(struct api_call *call, struct error *err)
@@ -82,7 +84,8 @@ static int delete_task(struct api_call *call, struct error *err)
 
 static int send_event(void *exchange, int64_t number, struct slice text, struct error *err)
 {
-    return http_event(exchange, NULL, number, text) < 0 ? fail(err, -EPIPE, "the client has left") : 0;
+    return http_event(exchange, NULL, number, text) < 0 ? fail(err, -EPIPE, "the client has left")
+                                                        : 0;
 }
 
 static int follow_task(struct api_call *call, struct error *err)
@@ -94,7 +97,8 @@ static int follow_task(struct api_call *call, struct error *err)
         slice_dup(last_seen.len ? last_seen : json_slice(json_field(call->query, "after")));
     struct task_ref task;
 
-    if (find_task(call, &task, NULL, err) < 0 || (*after && read_number(after, 0, &reader.next, err) < 0))
+    if (find_task(call, &task, NULL, err) < 0 ||
+        (*after && read_number(after, 0, &reader.next, err) < 0))
         return err->code;
     reader.next++;
     http_events_start(call->exchange);
@@ -143,7 +147,8 @@ static int get_request(struct api_call *call, struct error *err)
     struct task_ref task;
     int64_t number;
 
-    if (find_task(call, &task, NULL, err) < 0 || read_number(call->arguments[1], 1, &number, err) < 0 ||
+    if (find_task(call, &task, NULL, err) < 0 ||
+        read_number(call->arguments[1], 1, &number, err) < 0 ||
         sent_read(&call->tasks->history, &task, number, &body, err) < 0)
         return err->code;
     http_respond(call->exchange, 200, "application/json", buffer_slice(&body));

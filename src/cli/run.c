@@ -157,8 +157,8 @@ static int perform(const struct run *run, struct error *err)
     remote_catch_signals();
     if (remote_open(&remote, err) < 0)
         return err->code;
-    if (settings->order.out &&
-        landing_open(&landing, settings->order.out, settings->order.max_size_mb * (int64_t)MIB, err) < 0)
+    if (settings->order.out && landing_open(&landing, settings->order.out,
+                                            settings->order.max_size_mb * (int64_t)MIB, err) < 0)
         return fail_context(err, "--out");
 
     int r = watcher_follow(&watcher, run->request, run->paths, err);

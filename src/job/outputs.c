@@ -54,8 +54,7 @@ static int deliver(struct job_cycle *job, const char *path, int mode, struct gue
                      json_pack("{s:s, s:s, s:I, s:i}", "type", "file", "path", path, "size",
                                (json_int_t)size, "mode", mode),
                      err);
-    bool saves =
-        r == 0 && request->workspace && saving_start(job, path, size, mode, &saving) == 0;
+    bool saves = r == 0 && request->workspace && saving_start(job, path, size, mode, &saving) == 0;
 
     while (r == 0 && (saves || request->returns_outputs) &&
            (r = guest_read(job, source, &piece, err)) > 0) {

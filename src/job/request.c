@@ -42,8 +42,8 @@ static bool is_among(struct suggestion *closest, const char *key, const char *co
 int job_check_members(json_t *body, const char *noun, const char *const *own, struct error *err)
 {
     static const char *const shared[] = {
-        "apt", "pip", "npm", "files", "writable", "sandbox", "workspace", "timeout", "maxOutputMB",
-        NULL,
+        "apt",     "pip",       "npm",     "files",       "writable",
+        "sandbox", "workspace", "timeout", "maxOutputMB", NULL,
     };
     const char *key;
     json_t *value;
@@ -149,7 +149,8 @@ int job_request_parse(json_t *body, const struct team *team, struct job_request 
                       struct error *err)
 {
     static const char *const members[] = {
-        "code", "file", "command", "language", "args", "stdin", "keepSandbox", "returnOutputs", NULL,
+        "code",  "file",        "command",       "language", "args",
+        "stdin", "keepSandbox", "returnOutputs", NULL,
     };
     struct job_request request;
 

@@ -19,11 +19,12 @@ int saving_finish(struct job_cycle *job, struct error *err)
     _auto_message_ struct http_message response = {0};
     _auto_buffer_ struct buffer unused = BUFFER(REPLY_MAX);
 
-    int r =
-        http_message_read_response(&response, &job->visit->stream, SLICE("PUT"), job->deadline, err);
+    int r = http_message_read_response(&response, &job->visit->stream, SLICE("PUT"), job->deadline,
+                                       err);
     if (r >= 0)
-        r = response.head.status < 300 ? http_message_read_all(&response, &unused, job->deadline, err)
-                                       : guest_fail_refused(&response, job->deadline, err);
+        r = response.head.status < 300
+                ? http_message_read_all(&response, &unused, job->deadline, err)
+                : guest_fail_refused(&response, job->deadline, err);
     if (r < 0)
         saving_abandon(job);
     return r < 0 ? r : 0;

@@ -7,7 +7,8 @@
 int saving_make_folder(struct job_cycle *job, const char *path, struct error *err);
 
 /* Start, write exactly `size` bytes, and finish; or abandon it, which saves nothing. */
-int saving_start(struct job_cycle *job, const char *path, int64_t size, int mode, struct error *err);
+int saving_start(struct job_cycle *job, const char *path, int64_t size, int mode,
+                 struct error *err);
 int saving_write(struct job_cycle *job, struct slice piece, struct error *err);
 int saving_finish(struct job_cycle *job, struct error *err);
 void saving_abandon(struct job_cycle *job);

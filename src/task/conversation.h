@@ -2,7 +2,8 @@
  * I/O. It is an array of turns:
  *
  *     {"prompt", "setting"}    the user's words, and what we say about the sandbox
- *     {"message", "cells"}     the model's reply, and its cells as in reply.h, each with "output" */
+ *     {"message", "cells"}     the model's reply, and its cells as in reply.h, each with "output"
+ */
 #pragma once
 
 #include "job/request.h"

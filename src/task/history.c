@@ -130,7 +130,8 @@ int history_create(const struct history *history, const struct task_ref *task, c
         "INSERT INTO tasks (id, team_id, version, owner, sandbox_id, created_ms, status, summary)"
         " VALUES ($1, $2, $3, $4, $5, $6, '" TASK_RUNNING "', $7)",
         STORE_ARGS(STORE_TEXT(task->id), STORE_TEXT(task->team_id), STORE_INT(FORMAT_VERSION),
-                   STORE_TEXT(owner), STORE_TEXT(json_string_value(json_field(summary, "sandboxID"))),
+                   STORE_TEXT(owner),
+                   STORE_TEXT(json_string_value(json_field(summary, "sandboxID"))),
                    STORE_INT(clock_unix_ms()), STORE_BLOB(sealed.data, sealed.len)),
         err);
 }
@@ -180,11 +181,12 @@ int history_conclude(const struct history *history, const struct task_ref *task,
         store_begin(history->store, err) < 0)
         return err->code;
 
-    int r = store_run(
-        history->store, "UPDATE tasks SET status = $2, summary = $3, kept_bytes = $4 WHERE id = $1",
-        STORE_ARGS(STORE_TEXT(task->id), STORE_TEXT(json_string_value(json_field(summary, "status"))),
-                   STORE_BLOB(sealed.data, sealed.len), STORE_INT(kept_bytes)),
-        err);
+    int r = store_run(history->store,
+                      "UPDATE tasks SET status = $2, summary = $3, kept_bytes = $4 WHERE id = $1",
+                      STORE_ARGS(STORE_TEXT(task->id),
+                                 STORE_TEXT(json_string_value(json_field(summary, "status"))),
+                                 STORE_BLOB(sealed.data, sealed.len), STORE_INT(kept_bytes)),
+                      err);
     if (r >= 0)
         r = insert_part(history, task, PART_EVENT, number, &event, err);
     r = store_end(history->store, r, err);
@@ -240,7 +242,8 @@ int history_list(const struct history *history, const char *team_id, const char 
                         STORE_ARGS(STORE_TEXT(team_id), STORE_TEXT(after_id), STORE_INT(limit)),
                         &rows, err);
     for (size_t i = 0; i < rows.count; i++)
-        json_array_append_new(summaries, open_summary(history, team_id, store_row(&rows, i), &task));
+        json_array_append_new(summaries,
+                              open_summary(history, team_id, store_row(&rows, i), &task));
     return r;
 }
 

@@ -1,5 +1,5 @@
-/* What is stored of tasks: a summary each, and numbered parts of several kinds. All that a user or a
- * model wrote is sealed with the team's key, and opens only in its own place. */
+/* What is stored of tasks: a summary each, and numbered parts of several kinds. All that a user or
+ * a model wrote is sealed with the team's key, and opens only in its own place. */
 #pragma once
 
 #include "base/json.h"

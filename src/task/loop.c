@@ -28,8 +28,8 @@ static char *profile_cell(const struct job_cycle *job)
     json_object_foreach (job->input_names, name, unused)
         json_array_append_new(names, json_from_bytes(slice_of(name)));
     _auto_free_ char *list = json_to_text(names);
-    return xasprintf("__import__('areia_kernel.tables.profile').tables.profile.report(%s, %s)", list,
-                     job->request.workspace ? "'" JOB_WORKSPACE_FOLDER "'" : "None");
+    return xasprintf("__import__('areia_kernel.tables.profile').tables.profile.report(%s, %s)",
+                     list, job->request.workspace ? "'" JOB_WORKSPACE_FOLDER "'" : "None");
 }
 
 /* The task goes on without one, as the model can look for itself. */

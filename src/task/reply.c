@@ -26,7 +26,8 @@ json_t *reply_calls(const json_t *message)
 
     for (size_t i = 0; i < json_array_size(calls); i++) {
         const json_t *call = json_array_get(calls, i), *function = json_field(call, "function");
-        json_t *cell = json_pack("{s:o}", "id", json_from_bytes(json_slice(json_field(call, "id"))));
+        json_t *cell =
+            json_pack("{s:o}", "id", json_from_bytes(json_slice(json_field(call, "id"))));
         _auto_json_ json_t *arguments = NULL;
         struct error ignored;
 
@@ -68,7 +69,8 @@ static const char *prelude_for(struct slice language)
     return NULL;
 }
 
-/* As CommonMark has it: up to a bare fence that is at least as long, less the first one's indent. */
+/* As CommonMark has it: up to a bare fence that is at least as long, less the first one's indent.
+ */
 static bool take_block(struct slice *text, size_t indent, size_t fence, struct buffer *code)
 {
     for (struct slice line; slice_take_field(text, '\n', &line);) {

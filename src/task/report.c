@@ -49,7 +49,8 @@ static int take_output(struct task_run *run, json_t *event, bool is_stdout, stru
         return 0;
     }
     if (run->excerpt) {
-        if (run->excerpt->total <= SHOWN_PER_CELL && run->excerpt->total + text.len > SHOWN_PER_CELL &&
+        if (run->excerpt->total <= SHOWN_PER_CELL &&
+            run->excerpt->total + text.len > SHOWN_PER_CELL &&
             emit_notice(run, "no more of this cell's output is shown", err) < 0)
             return err->code;
         excerpt_add(run->excerpt, text);

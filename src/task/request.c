@@ -29,12 +29,14 @@ static int load_earlier(struct task_run *run, struct error *err)
     _auto_json_ json_t *summary = NULL;
     struct task_ref earlier;
 
-    if (history_find(history, run->ref.team_id, run->request.continues, &earlier, &summary, err) < 0)
+    if (history_find(history, run->ref.team_id, run->request.continues, &earlier, &summary, err) <
+        0)
         return err->code;
     if (slice_is(json_slice(json_field(summary, "status")), TASK_RUNNING))
         return fail(err, -ETXTBSY, "task %s is still running", earlier.id);
 
-    int r = history_read_json(history, &earlier, PART_TURN, 1, EARLIER_TURNS_MAX + 1, run->turns, err);
+    int r =
+        history_read_json(history, &earlier, PART_TURN, 1, EARLIER_TURNS_MAX + 1, run->turns, err);
     if (r > EARLIER_TURNS_MAX)
         return fail(err, -EFBIG, "the conversation is above %d turns; start a new task",
                     EARLIER_TURNS_MAX);

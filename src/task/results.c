@@ -156,8 +156,8 @@ int results_send(const struct result_download *download, int64_t number, struct 
 {
     _auto_json_ json_t *found = json_array();
 
-    int r = history_read_json(download->history, download->task, PART_FILE, number, number, found,
-                              err);
+    int r =
+        history_read_json(download->history, download->task, PART_FILE, number, number, found, err);
     if (r <= 0)
         return r ?: fail(err, -ENOENT, "task %s has no file %" PRId64, download->task->id, number);
 
@@ -174,7 +174,9 @@ int results_send(const struct result_download *download, int64_t number, struct 
     if ((r = history_read(download->history, download->task, &copy, err)) != 0)
         return r < 0 ? r : 0;
     if (!download->workspace)
-        return fail(err, -ENOENT, "'%.200s' is past the limit of the history, and the task had no "
-                    "workspace", sending.path);
+        return fail(err, -ENOENT,
+                    "'%.200s' is past the limit of the history, and the task had no "
+                    "workspace",
+                    sending.path);
     return send_from_workspace(&sending, err);
 }

@@ -30,7 +30,8 @@ static int apply(void *context, int64_t number, struct slice part, struct error 
     struct slice count;
     int64_t shared;
 
-    if (!slice_take_until(&part, ' ', &count) || !slice_to_int(count, 0, (int64_t)body->len, &shared))
+    if (!slice_take_until(&part, ' ', &count) ||
+        !slice_to_int(count, 0, (int64_t)body->len, &shared))
         return fail(err, -EBADMSG, "request %" PRId64 " is damaged", number);
     body->len = (size_t)shared;
     return buffer_append(body, part) ? 0 : fail(err, -EFBIG, "the request is too large");

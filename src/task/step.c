@@ -229,7 +229,8 @@ int task_step(struct task_run *run, struct error *err)
 
     run->step++;
     if (job_check_in(&run->job, err) < 0 || task_choose_model(run, &model, err) < 0 ||
-        task_emit(run, json_pack("{s:s, s:I}", "type", "step", "step", (json_int_t)run->step), err) < 0)
+        task_emit(run, json_pack("{s:s, s:I}", "type", "step", "step", (json_int_t)run->step),
+                  err) < 0)
         return err->code;
     if (ask(run, &model, &reply, err) < 0)
         return forgive_lost_reply(run, err);
@@ -251,15 +252,16 @@ int task_step(struct task_run *run, struct error *err)
     if (json_array_size(cells) > 0)
         return 1;
     return task_emit(
-        run, json_pack("{s:s, s:O}", "type", "answer", "text", json_field(reply.message, "content")),
+        run,
+        json_pack("{s:s, s:O}", "type", "answer", "text", json_field(reply.message, "content")),
         err);
 }
 
 /* By the user's words alone: the output of cells must not change the model. */
 int task_choose_model(struct task_run *run, struct model_choice *ret_model, struct error *err)
 {
-    _auto_json_ json_t *messages = json_pack("[{s:s, s:o}]", "role", "user", "content",
-                                             json_from_bytes(run->request.prompt));
+    _auto_json_ json_t *messages =
+        json_pack("[{s:s, s:o}]", "role", "user", "content", json_from_bytes(run->request.prompt));
 
     if (model_choose(run->tasks->models, &run->wish, messages, ret_model, err) < 0)
         return err->code;

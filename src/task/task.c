@@ -31,7 +31,8 @@ static void run_free(struct task_run **run_pointer)
 }
 
 /* It outlives the request, so it borrows nothing from that. */
-static struct task_run *run_new(const struct tasks *tasks, const struct job_cycle *job, json_t *body)
+static struct task_run *run_new(const struct tasks *tasks, const struct job_cycle *job,
+                                json_t *body)
 {
     struct task_run *run = xcalloc(1, sizeof *run);
 
@@ -61,7 +62,8 @@ static int admit(struct task_run *run, struct error *err)
     const struct ledger *ledger = run->tasks->ledger;
 
     run->wish.name = run->request.model;
-    if (task_choose_model(run, &run->first_choice, err) < 0 || ledger_admit(ledger, &payer, err) < 0)
+    if (task_choose_model(run, &run->first_choice, err) < 0 ||
+        ledger_admit(ledger, &payer, err) < 0)
         return err->code;
     return run->request.budget == LEDGER_UNLIMITED
                ? 0

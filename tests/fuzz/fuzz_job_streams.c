@@ -40,7 +40,8 @@ static void read_process(struct slice input, size_t step, struct buffer *seen)
     struct error err;
     int r = 0;
 
-    for (struct slice piece; r >= 0 && input.len && slice_take(&input, MIN(step, input.len), &piece);)
+    for (struct slice piece;
+         r >= 0 && input.len && slice_take(&input, MIN(step, input.len), &piece);)
         r = process_stream_receive(&stream, piece, &err);
     buffer_printf(seen, "%d\n", r < 0 ? r : process_stream_status(&stream, &err));
 }
@@ -51,7 +52,8 @@ static void read_lines(struct slice input, size_t step, struct buffer *seen)
     struct error err;
     int r = 0;
 
-    for (struct slice piece; r >= 0 && input.len && slice_take(&input, MIN(step, input.len), &piece);)
+    for (struct slice piece;
+         r >= 0 && input.len && slice_take(&input, MIN(step, input.len), &piece);)
         r = event_lines_receive(&lines, piece, &err);
     buffer_printf(seen, "%d\n", r);
     buffer_free(&lines.pending);

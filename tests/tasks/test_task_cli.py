@@ -38,7 +38,9 @@ def test_ask_then_continue_then_look_back(cli, model):
         first,
     ]
     assert cli("task", "show", first).stdout == done.stdout
-    assert list(map(json.loads, cli("task", "sent", first).stdout.splitlines())) == model.requests[:2]
+    assert (
+        list(map(json.loads, cli("task", "sent", first).stdout.splitlines())) == model.requests[:2]
+    )
     cli("task", "get", first, "--out", "again")
     assert Path("again/d/a.txt").exists()
     cli("task", "rm", first)

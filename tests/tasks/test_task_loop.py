@@ -213,7 +213,9 @@ def test_the_example(server, model, team, monkeypatch, capsys):
     monkeypatch.setenv("E2B_API_URL", server.url)
     monkeypatch.setenv("E2B_API_KEY", team[1])
     write = "```python\nopen('/out/{}.txt', 'w').close()\n```"
-    model.script(Reply(write.format("a")), Reply("First."), Reply(write.format("b")), Reply("Next."))
+    model.script(
+        Reply(write.format("a")), Reply("First."), Reply(write.format("b")), Reply("Next.")
+    )
     runpy.run_path(str(SAMPLES / "ask.py"), run_name="__main__")
     assert "Next." in capsys.readouterr().out
     assert sorted(path.name for path in Path("results").iterdir()) == ["a.txt", "b.txt"]

@@ -37,11 +37,15 @@ def table(box, contents, name="input.csv"):
 
 
 def shape(described):
-    return described["rows"], [(c["name"], c["type"], c.get("distinct")) for c in described["columns"]]
+    return described["rows"], [
+        (c["name"], c["type"], c.get("distinct")) for c in described["columns"]
+    ]
 
 
 def values(box, options=""):
-    return json.loads(run(box, f"print(read('input.csv', {options}).astype(str).to_json(orient='values'))"))
+    return json.loads(
+        run(box, f"print(read('input.csv', {options}).astype(str).to_json(orient='values'))")
+    )
 
 
 def assert_same_as_plain(box, name):
@@ -58,7 +62,10 @@ def test_both_samples_are_the_same_table(box):
     assert [t["columns"][0]["order"] for t in (excel, plain)] == ["day-first", "year-first"]
     assert [kind for _, kind, _ in shape(plain)[1]] == ["date", "text", "text", "integer", "number"]
     assert_same_as_plain(box, "input.csv")
-    assert run(box, "d = read('input.csv'); print(len(d), round(d.valor.sum(), 2))") == "72 556405.25\n"
+    assert (
+        run(box, "d = read('input.csv'); print(len(d), round(d.valor.sum(), 2))")
+        == "72 556405.25\n"
+    )
 
 
 @pytest.mark.parametrize(

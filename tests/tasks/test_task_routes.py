@@ -16,7 +16,9 @@ TASKS = "/areia/v1/tasks"
 
 def parse_events(response):
     assert response.headers["Content-Type"].startswith("text/event-stream")
-    blocks = [dict(x.split(": ", 1) for x in b.split("\n")) for b in response.text.split("\n\n") if b]
+    blocks = [
+        dict(x.split(": ", 1) for x in b.split("\n")) for b in response.text.split("\n\n") if b
+    ]
     return [(int(block["id"]), json.loads(block["data"])) for block in blocks if "id" in block]
 
 
@@ -43,7 +45,9 @@ def test_create_follow_reattach_download_and_delete(api, model, make_team):
     assert page.content == b"<script>"
     assert files['d/<é">.html']["sha256"] == hashlib.sha256(b"<script>").hexdigest()
     assert page.headers["Content-Type"] == "application/octet-stream"
-    assert page.headers["Content-Disposition"] == "attachment; filename*=UTF-8''%3C%C3%A9%22%3E.html"
+    assert (
+        page.headers["Content-Disposition"] == "attachment; filename*=UTF-8''%3C%C3%A9%22%3E.html"
+    )
     assert api("GET", f"{path}/files/{files['empty']['number']}").content == b""
     for missing, status in ("files/9", 404), ("requests/3", 404), ("files/x", 400):
         assert api("GET", f"{path}/{missing}").status_code == status
@@ -105,7 +109,9 @@ def test_history_is_encrypted(tasks, model, server):
 
 
 def test_files_outlast_their_replacement_unless_they_are_large(tasks, model):
-    write = "open('/out/small', 'w').write('{0}'); open('/out/large', 'w').write('{0}' * (65 << 20))"
+    write = (
+        "open('/out/small', 'w').write('{0}'); open('/out/large', 'w').write('{0}' * (65 << 20))"
+    )
     model.script(runs(write.format("a")), Reply("ok"), runs(write.format("b")), Reply("ok"))
     first = tasks.ask("one", model="coder")
     assert first.read("large") == b"a" * (65 << 20)

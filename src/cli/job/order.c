@@ -34,7 +34,7 @@ const struct option_spec order_options[] = {
 };
 
 int order_set_texts(json_t *request, const char *key, const char *const *items, size_t count,
-                     struct error *err)
+                    struct error *err)
 {
     json_t *array = json_array();
 
@@ -48,8 +48,9 @@ int order_set_texts(json_t *request, const char *key, const char *const *items, 
 static int set_packages(json_t *request, const char *manager, const struct option_list *packages,
                         struct error *err)
 {
-    return packages->count ? order_set_texts(request, manager, packages->items, packages->count, err)
-                           : 0;
+    return packages->count
+               ? order_set_texts(request, manager, packages->items, packages->count, err)
+               : 0;
 }
 
 int order_describe(const struct order_settings *settings, const char *default_template,

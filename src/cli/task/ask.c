@@ -60,8 +60,9 @@ static int describe_follow_up(struct ask *ask, struct error *err)
     ask->recalled = recall_load(&ask->remote);
     const char *last = json_string_value(json_field(ask->recalled, "taskID"));
     if (!wanted && !last)
-        return fail(err, -ENOENT, "you have asked nothing from here yet; --after ID follows up "
-                                  "one of `areia task ls`");
+        return fail(err, -ENOENT,
+                    "you have asked nothing from here yet; --after ID follows up "
+                    "one of `areia task ls`");
     json_object_set_new(ask->request, "continue", json_from_bytes(slice_of(wanted ?: last)));
     if (wanted && (!last || strcmp(wanted, last) != 0))
         return 0;
@@ -179,7 +180,8 @@ static int perform(struct ask *ask, struct error *err)
     if (out && landing_open(&landing, out, settings->order.max_size_mb * (int64_t)MIB, err) < 0)
         return fail_context(err, "--out");
     remote_catch_signals();
-    if (start(ask, id, err) < 0 || progress_follow(&ask->remote, id, settings->json, true, err) < 0 ||
+    if (start(ask, id, err) < 0 ||
+        progress_follow(&ask->remote, id, settings->json, true, err) < 0 ||
         outcome_fetch(&ask->remote, id, &task, err) < 0)
         return err->code;
 
@@ -230,14 +232,15 @@ const struct command ask_commands[] = {
         .name = "ask",
         .arguments = "PROMPT|- [INPUT...]",
         .summary = "Have a model do a task with your files, in a fresh sandbox",
-        .details = "The model writes code, sees its output and repairs it. It is told the form of "
-                   "each input, and not the contents. The answer goes to standard output, and the "
-                   "files to the workspace and to --out, with their code as " OUTCOME_CODE_FILE
-                   ". The exit status is 1 at a limit of steps or cost, 124 when the time ran out, "
-                   "and 125 for a failure.\n"
-                   "\n"
-                   "  areia ask \"monthly sales by region, as a line chart\" vendas.csv -o results/\n"
-                   "  areia ask --continue \"make it a bar chart\" -o results/",
+        .details =
+            "The model writes code, sees its output and repairs it. It is told the form of "
+            "each input, and not the contents. The answer goes to standard output, and the "
+            "files to the workspace and to --out, with their code as " OUTCOME_CODE_FILE
+            ". The exit status is 1 at a limit of steps or cost, 124 when the time ran out, "
+            "and 125 for a failure.\n"
+            "\n"
+            "  areia ask \"monthly sales by region, as a line chart\" vendas.csv -o results/\n"
+            "  areia ask --continue \"make it a bar chart\" -o results/",
         .min_arguments = 1,
         .max_arguments = SIZE_MAX,
         .options = ask_options,

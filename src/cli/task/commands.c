@@ -28,7 +28,8 @@ static int run_ls(const void *options, char **args, struct error *err)
     _auto_json_ json_t *tasks = NULL;
 
     (void)args;
-    if (remote_open(&remote, err) < 0 || remote_list(&remote, TASKS_PATH "?limit=100", &tasks, err) < 0)
+    if (remote_open(&remote, err) < 0 ||
+        remote_list(&remote, TASKS_PATH "?limit=100", &tasks, err) < 0)
         return err->code;
     if (settings->json)
         return output_json(take_ptr(&tasks), err);

@@ -145,10 +145,11 @@ static int attach(struct remote *remote, const char *id, struct progress *progre
     _auto_free_ char *path = remote_path(TASKS_PATH "/", id, rest);
 
     progress->reader = SSE_READER(REMOTE_REPLY_MAX);
-    int r = remote_perform(remote,
-                           &(struct remote_call){"GET", path, .receive = receive, .context = progress,
-                                                 .endless = !remote_caught_signal()},
-                           err);
+    int r =
+        remote_perform(remote,
+                       &(struct remote_call){"GET", path, .receive = receive, .context = progress,
+                                             .endless = !remote_caught_signal()},
+                       err);
     sse_reader_free(&progress->reader);
     if (progress->ended)
         return 0;

@@ -5,4 +5,14 @@ from areia.models import Error, Execution, KernelException, Result
 from areia.notebook import Notebook
 from areia.tasks import Task, TaskError, Tasks
 
-__all__ = ["CodeInterpreter", "Error", "Execution", "KernelException", "Notebook", "Result", "Task", "TaskError", "Tasks"]
+__all__ = [
+    "CodeInterpreter",
+    "Error",
+    "Execution",
+    "KernelException",
+    "Notebook",
+    "Result",
+    "Task",
+    "TaskError",
+    "Tasks",
+]

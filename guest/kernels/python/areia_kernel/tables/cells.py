@@ -113,9 +113,13 @@ def parse_date(text: str) -> dict[str, datetime.datetime]:
             found["day-first"] = _moment(third, int(second), int(first), tuple(rest))
             found["month-first"] = _moment(third, int(first), int(second), tuple(rest))
     elif match := _DAY_THEN_NAME.fullmatch(text):
-        found["named-month"] = _moment(match[3], _MONTHS.get(match[2].lower(), 0), int(match[1]), ())
+        found["named-month"] = _moment(
+            match[3], _MONTHS.get(match[2].lower(), 0), int(match[1]), ()
+        )
     elif match := _NAME_THEN_DAY.fullmatch(text):
-        found["named-month"] = _moment(match[3], _MONTHS.get(match[1].lower(), 0), int(match[2]), ())
+        found["named-month"] = _moment(
+            match[3], _MONTHS.get(match[1].lower(), 0), int(match[2]), ()
+        )
     return {order: moment for order, moment in found.items() if moment}
 
 

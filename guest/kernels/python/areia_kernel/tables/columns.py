@@ -57,7 +57,9 @@ def _as_date(cell: Any) -> dict[str, datetime.datetime]:
 def _votes(readings: Any, choices: tuple[str, str]) -> Counter[str]:
     """Counts the cells that only one of the two choices can read."""
     first, second = choices
-    return Counter(first if first in r else second for r in readings if (first in r) != (second in r))
+    return Counter(
+        first if first in r else second for r in readings if (first in r) != (second in r)
+    )
 
 
 def _winner(votes: Counter[str]) -> str | None:
@@ -72,10 +74,14 @@ def _type_numbers(column: Column, numbers: dict[Any, Number], mark: str | None) 
     if not mark and _differ(number.by_mark for number in numbers.values()):
         column.facts["decimal"] = AMBIGUOUS
     mark = mark or "."
-    values = {cell: number.by_mark[mark] for cell, number in numbers.items() if mark in number.by_mark}
+    values = {
+        cell: number.by_mark[mark] for cell, number in numbers.items() if mark in number.by_mark
+    }
     is_whole = all(value % 1 == 0 and abs(value) < 2**63 for value in values.values())
     column.type = "integer" if is_whole and not column.facts else "number"
-    column.meanings = {c: (int if column.type == "integer" else float)(v) for c, v in values.items()}
+    column.meanings = {
+        c: (int if column.type == "integer" else float)(v) for c, v in values.items()
+    }
     if units := sorted({number.unit for number in numbers.values()} - {""}):
         column.facts["unit"] = " ".join(units)
 
@@ -108,7 +114,9 @@ def type_columns(
 ) -> tuple[list[Column], str | None]:
     """Also returns the decimal mark. A column without evidence of its own follows the others."""
     marks, orders = (".", ","), ("day-first", "month-first")
-    columns = [Column(n, [cells[i] for _, cells in layout.rows]) for i, n in enumerate(layout.names)]
+    columns = [
+        Column(n, [cells[i] for _, cells in layout.rows]) for i, n in enumerate(layout.names)
+    ]
     numeric, dated = [], []
     for column in columns:
         counts = Counter(cell for cell in column.cells if cell is not None)

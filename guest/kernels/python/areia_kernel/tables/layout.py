@@ -11,7 +11,9 @@ from areia_kernel.tables.sources import Grid, TableError, check_width
 
 LOOK_AHEAD = 60
 HEADER_ROWS_MAX = 3
-TOTAL = re.compile(r"(grand |sub-?)?(totals?|totais|sum|soma|summe|gesamt)( geral| general)?:?", re.I)
+TOTAL = re.compile(
+    r"(grand |sub-?)?(totals?|totais|sum|soma|summe|gesamt)( geral| general)?:?", re.I
+)
 
 Row = tuple[int, list[Any]]  # its number in the file, and its cells
 
@@ -32,7 +34,9 @@ def _filled(cells: list[Any]) -> int:
 def _name_of(label: str) -> str:
     """Lower case, and Latin letters without accents, so that a name can be typed."""
     plain = re.sub(r"(?<=[A-Za-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFKD", label))
-    return re.sub(r"[\s!-/:-@\[-`{-~]+", "_", unicodedata.normalize("NFC", plain).lower()).strip("_")
+    return re.sub(r"[\s!-/:-@\[-`{-~]+", "_", unicodedata.normalize("NFC", plain).lower()).strip(
+        "_"
+    )
 
 
 def _unique_names(labels: list[str]) -> list[str]:
@@ -77,7 +81,9 @@ def _find_header(rows: list[Row]) -> tuple[int | None, int]:
     start = _first_wide_row(rows)
     cells = rows[start][1]
     if not all(is_word(cell) for cell in cells if cell is not None):
-        return (start, start + 1) if _is_header_of_periods(cells, rows[start + 1 :]) else (None, start)
+        return (
+            (start, start + 1) if _is_header_of_periods(cells, rows[start + 1 :]) else (None, start)
+        )
 
     # Group names above and units below are words too, where the data has numbers or dates.
     body = [row for _, row in rows[start + HEADER_ROWS_MAX : start + HEADER_ROWS_MAX + 10]]
@@ -129,7 +135,9 @@ def find_layout(grid: Grid) -> Layout:
         if grid.share == 1:
             _drop_footer(body, _filled(heads), notes)
 
-    kept = [i for i in range(width) if heads[i] is not None or any(r[i] is not None for _, r in body)]
+    kept = [
+        i for i in range(width) if heads[i] is not None or any(r[i] is not None for _, r in body)
+    ]
     if header is not None and kept and heads[kept[-1]] is None:
         first = next(number for number, cells in body if cells[kept[-1]] is not None)
         notes.append(f"row {first} has more cells than the header has names")

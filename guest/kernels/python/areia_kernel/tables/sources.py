@@ -124,7 +124,9 @@ def _delimited(path: str, is_sample: bool, encoding: str | None) -> Grid:
         share *= SAMPLE_ROWS / len(rows)
         del rows[SAMPLE_ROWS:]
     shown = None if separator == "\x1f" else separator
-    return Grid(rows, {"format": "csv", "encoding": encoding, "separator": shown}, share, notes=notes)
+    return Grid(
+        rows, {"format": "csv", "encoding": encoding, "separator": shown}, share, notes=notes
+    )
 
 
 def _flatten(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
