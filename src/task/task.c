@@ -176,7 +176,7 @@ int task_start(const struct tasks *tasks, const struct job_cycle *job, json_t *b
 
 static int interrupt(const struct tasks *tasks, const struct store_value *row, struct error *err)
 {
-    _auto_sandbox_ struct sandbox *sandbox = sandbox_find(tasks->sandboxes, row[2].bytes);
+    _auto_sandbox_ struct sandbox *sandbox = sandbox_find_any(tasks->sandboxes, row[2].bytes);
     _auto_json_ json_t *summary = NULL;
     struct task_ref task;
 
