@@ -10,6 +10,7 @@
 #include "job/events.h"
 #include "job/guest.h"
 #include "job/stages.h"
+#include "sandbox/lifecycle.h"
 #include "task/conversation.h"
 #include "task/run.h"
 
@@ -146,6 +147,7 @@ void task_perform(struct task_run *run)
 
     /* Whatever stopped the work, what it has made is paid for. */
     run->is_winding_up = true;
+    sandbox_set_saving(run->job.sandbox, SAVING_NOW);
     save_figures_if_alone(run);
     if (r != -ESRCH && job_wind_up(&run->job, &later) < 0) {
         if (r < 0)

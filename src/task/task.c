@@ -11,6 +11,7 @@
 #include "base/thread.h"
 #include "job/stages.h"
 #include "sandbox/lifecycle.h"
+#include "sandbox/pause.h"
 #include "task/run.h"
 
 static void run_free(struct task_run **run_pointer)

@@ -16,7 +16,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def service():
     """A server of this suite's own, as models belong to a whole server."""
     with ExitStack() as stack:
