@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "api/completions.h"
 #include "api/router.h"
 #include "base/fd.h"
 #include "base/log.h"
@@ -62,7 +63,8 @@ int api_start(const struct instance *instance, const struct api_settings *settin
     seed_derive_text(&root, SEED_FOR_METRICS, SLICE(""), metrics_token);
     seed_wipe(&root);
 
-    if (instance_become_gateway(instance, err) < 0 || store_open(folder, &call.store, err) < 0 ||
+    int models_fd = sandbox_models_listen(instance, err);
+    if (models_fd < 0 || instance_become_gateway(instance, err) < 0 || store_open(folder, &call.store, err) < 0 ||
         vault_open(call.store, &master, &call.vault, err) < 0 || publish_address(&call, err) < 0 ||
         workspaces_start(instance, call.store, call.vault, &call.workspaces, err) < 0)
         return err->code;
@@ -98,7 +100,7 @@ int api_start(const struct instance *instance, const struct api_settings *settin
     *ret_api = xcalloc(1, sizeof **ret_api);
     call.volume_seed = &(*ret_api)->volume_seed;
     **ret_api = (struct api){call, volume_seed};
-    return 0;
+    return sandbox_models_start(&(*ret_api)->blank, models_fd, err);
 }
 
 const struct api_call *api_services(const struct api *api)

@@ -73,6 +73,7 @@ extern const struct api_route network_routes[];
 extern const struct api_route receipt_routes[];
 extern const struct api_route monitoring_routes[];
 extern const struct api_route credit_routes[];
+extern const struct api_route model_routes[];
 extern const struct api_route task_routes[];
 extern const struct api_route mcp_routes[];
 

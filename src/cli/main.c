@@ -13,7 +13,7 @@
 extern const struct command run_commands[], sandbox_commands[], exec_commands[], secret_commands[],
     serve_commands[], doctor_commands[], admin_commands[], template_commands[], vault_commands[],
     workspace_commands[], receipt_commands[], backup_commands[], monitoring_commands[],
-    credit_commands[], ask_commands[], task_commands[];
+    credit_commands[], model_commands[], ask_commands[], task_commands[];
 
 static int run_completions(const void *settings, char **args, struct error *err);
 static int run_manual(const void *settings, char **args, struct error *err);
@@ -41,6 +41,7 @@ static const struct command_section sections[] = {
     {"Keep and review work", {workspace_commands, receipt_commands}},
     {"Run a server", {serve_commands, doctor_commands, monitoring_commands}},
     {"Manage a server", {admin_commands, template_commands, vault_commands, backup_commands}},
+    {"Offer models", {model_commands}},
     {"Meter usage", {credit_commands}},
     {"Other", {own_commands}},
     {0},
