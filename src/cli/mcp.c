@@ -14,14 +14,13 @@
 #include "cli/workspace/volume.h"
 #include "http/head.h"
 #include "mcp/message.h"
-#include "workspace/workspace.h"
 
 #define MESSAGE_MAX (4 * MIB)
 #define REQUESTS_MAX 32
 #define READ_SIZE (64 * KIB)
 
 struct bridge {
-    char *workspace_key_header; /* or NULL */
+    const char *workspace_key_header; /* or NULL */
 
     pthread_mutex_t session_lock;
     char session_id[MCP_SESSION_ID_SIZE]; /* "" until the server has given one */
@@ -210,16 +209,17 @@ static int run_mcp(const void *settings, char **args, struct error *err)
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .request_ended = PTHREAD_COND_INITIALIZER,
     };
-    _auto_remote_ struct remote remote = {0};
+    _auto_volume_ struct volume connection = {0};
 
     (void)settings;
     (void)args;
-    if (remote_open(&remote, err) < 0 || WORKSPACE_HEADER_PLACEHOLDER < 0)
+    if (volume_connect(&connection, NULL, err) < 0)
         return err->code;
 
+    bridge.workspace_key_header = connection.key_header;
     remote_catch_signals();
     read_lines(&bridge);
-    return hang_up(&bridge, &remote, err);
+    return hang_up(&bridge, &connection.remote, err);
 }
 
 const struct command mcp_commands[] = {
