@@ -45,7 +45,8 @@ host = static_library(
   'host',
   run_command(
     sources, 'src/store', 'src/vault', 'src/supervisor', 'src/sandbox', 'src/workspace',
-    'src/job', 'src/template', 'src/job', 'src/egress', 'src/model', 'src/ledger', 'src/task', 'src/api', 'src/cli',
+    'src/job', 'src/template', 'src/egress', 'src/model', 'src/ledger', 'src/task', 'src/mcp',
+    'src/api', 'src/cli',
     check: true,
   ).stdout().split(),
   include_directories: includes, dependencies: host_dependencies,

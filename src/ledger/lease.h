@@ -11,7 +11,7 @@
 
 struct lease {
     const char *sandbox_id, *template_name;
-    struct payer payer; /* an earlier lease's goes before it */
+    struct payer payer;
     int64_t cpu, memory_mb;
     int64_t wanted_until_unix_ms;
 };

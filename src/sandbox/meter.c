@@ -58,13 +58,23 @@ static int tell_supervisor(struct sandboxes *all, const struct live *live, int64
                                   err);
 }
 
+static int store_payer(struct store *store, const struct live *live, struct error *err)
+{
+    const struct payer *payer = &live->meter.payer;
+
+    return store_run(store, "UPDATE sandboxes SET payer_key_id = $2, payer_task_id = $3 WHERE id = $1",
+                     STORE_ARGS(STORE_TEXT(live->sandbox.id), STORE_TEXT(payer->key_id),
+                                STORE_TEXT(payer->task_id)),
+                     err);
+}
+
 int meter_start(struct sandboxes *all, struct live *live, struct error *err)
 {
     WITH_LOCK(&live->lock);
 
     if (live->meter.has_ended)
         return 0;
-    if (renew(all, live, live->deadline_unix_ms, err) < 0)
+    if (store_payer(all->store, live, err) < 0 || renew(all, live, live->deadline_unix_ms, err) < 0)
         return err->code;
     live->meter.is_running = true;
     return live->meter.paid_until_unix_ms < live->deadline_unix_ms
@@ -72,12 +82,19 @@ int meter_start(struct sandboxes *all, struct live *live, struct error *err)
                : 0;
 }
 
-void meter_adopt(struct live *live)
+int meter_adopt(struct sandboxes *all, struct live *live, const char *id, struct error *err)
 {
-    live->meter = (struct meter){
-        .payer = payer_of(live->sandbox.team_id, NULL, NULL),
-        .is_running = live->depth == DEPTH_RUNNING,
-    };
+    _auto_rows_ struct store_rows rows = {0};
+
+    int r = store_query(all->store, "SELECT payer_key_id, payer_task_id FROM sandboxes WHERE id = $1",
+                        STORE_ARGS(STORE_TEXT(id)), &rows, err);
+    if (r <= 0)
+        return r;
+
+    const struct store_value *row = store_row(&rows, 0);
+    live->meter.payer = payer_of(live->sandbox.team_id, row[0].bytes.ptr, row[1].bytes.ptr);
+    live->meter.is_running = live->depth == DEPTH_RUNNING;
+    return 0;
 }
 
 int meter_set_deadline(struct sandboxes *all, struct live *live, int64_t unix_ms, struct error *err)

@@ -24,7 +24,7 @@ struct meter {
 /* Once the sandbox has its record and its deadline, and again whenever it resumes. -ENOCREDIT. */
 int meter_start(struct sandboxes *all, struct live *live, struct error *err);
 /* For one that an earlier gateway started. The next round renews its lease. */
-void meter_adopt(struct live *live);
+int meter_adopt(struct sandboxes *all, struct live *live, const char *id, struct error *err);
 /* Charges until `unix_ms`. Calling it twice does no harm, and `live` is NULL if the registry lacks
  * the sandbox. `cause` is END_NONE for one that may resume. Returns `cause`, or
  * END_OUT_OF_CREDITS for a timeout that the meter had set. */

@@ -26,7 +26,8 @@ static int adopt(struct sandboxes *all, const struct record *record, struct erro
     struct sandbox_status status = {0};
 
     live->logged_unix_ms = clock_unix_ms();
-    meter_adopt(live);
+    if (meter_adopt(all, live, record->id, err) < 0)
+        return err->code;
     registry_add(all, live);
     registry_name(all, live, record->id);
     int r = sandbox_refresh(all, record->id, &status, err);

@@ -12,9 +12,11 @@ from datetime import datetime
 from decimal import Decimal
 
 import e2b
+import httpx
 import pytest
 
 from harness import Server, wait_until
+from harness.host import processes
 
 PATH = "/areia/v1/credits"
 numbers = itertools.count()
@@ -179,7 +181,7 @@ def test_a_job_stops_at_zero_with_its_outputs_saved(server, team):
     job = {"command": "echo partial >/out/result; echo written; sleep 100", "timeout": 120}
     team.credits("add", "1000")
     headers, events = {"X-API-Key": team.key}, []
-    with server._http.stream("POST", "/areia/v1/jobs", json=job, headers=headers) as response:
+    with httpx.stream("POST", f"{server.url}/areia/v1/jobs", json=job, headers=headers, timeout=60) as response:
         for line in response.iter_lines():
             events.append(json.loads(line))
             if events[-1].get("text") == "written\n":
@@ -194,12 +196,6 @@ def test_a_job_stops_at_zero_with_its_outputs_saved(server, team):
     assert team.get(PATH)["reserved"] == 0
 
 
-def is_alive(server, sandbox):
-    from harness.host import processes_of
-
-    return bool(processes_of(server, sandbox.sandbox_id))
-
-
 def test_the_cap_holds_without_a_gateway(server, team):
     unmetered = Team(server).sandbox(timeout=300)
     team.credits("add", "4")
@@ -208,15 +204,15 @@ def test_the_cap_holds_without_a_gateway(server, team):
     gateway = server.service_pid("gateway")
     os.kill(gateway, signal.SIGSTOP)
     try:
-        wait_until(lambda: not is_alive(server, sandbox), "the supervisor to stop it", timeout=60)
-        assert is_alive(server, unmetered)
+        wait_until(lambda: not processes(server, sandbox.sandbox_id), "the supervisor to stop it", timeout=60)
+        assert processes(server, unmetered.sandbox_id)
     finally:
         os.kill(gateway, signal.SIGKILL)
     server.wait_until_healthy()
 
     account = team.get(PATH)
     assert (account["balance"], account["reserved"]) == (0, 0)
-    assert not sandbox.is_running()
+    assert team.get(f"/areia/v1/sandboxes/{sandbox.sandbox_id}/receipt")["endCause"] == "out_of_credits"
     unmetered.kill()
 
 

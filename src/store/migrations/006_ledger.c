@@ -14,6 +14,9 @@
 
 /* Amounts are in millionths of a credit, and a day is counted from 1970 in UTC. */
 const char migration_006_ledger[] =
+    "ALTER TABLE sandboxes ADD COLUMN payer_key_id TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE sandboxes ADD COLUMN payer_task_id TEXT NOT NULL DEFAULT '';"
+
     /* Rows are only ever added. `prepaid` is 0 for usage from before the team had a balance. */
     "CREATE TABLE credit_entries (" TEAM PURPOSE USAGE "  number BIGINT NOT NULL,"
     "  id TEXT NOT NULL,"
