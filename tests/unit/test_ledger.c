@@ -160,7 +160,7 @@ static void a_lease_charges_the_time_that_ran_and_no_more(void **state)
     int64_t now = 0;
     while (lease_renew(&f->ledger, &lease, now, &until, &err) == 0)
         now = (now + until + 1) / 2;
-    assert_int_equal(err.code, -ENOCREDIT);
+    assert_non_null(strstr(err.message, "the team's balance is 0"));
     assert_int_equal(now, 77500);
     assert_int_equal(ask(f, BALANCE), 0);
 

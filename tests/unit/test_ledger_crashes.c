@@ -58,12 +58,17 @@ static void maybe_crash(uint64_t *state)
         kill(getpid(), SIGKILL);
 }
 
+/* cmocka's assertions work only in the test's own thread. */
+static void give_up(const char *why)
+{
+    (void)fprintf(stderr, "%s\n", why);
+    _exit(1);
+}
+
 static void check(int result, const struct error *err)
 {
-    if (result < 0) {
-        (void)fprintf(stderr, "%s\n", err->message);
-        _exit(1);
-    }
+    if (result < 0)
+        give_up(err->message);
 }
 
 static void stream_and_settle(const struct ledger *ledger, struct reservation *reservation,
@@ -92,7 +97,7 @@ static void stream_and_settle(const struct ledger *ledger, struct reservation *r
     if (draw(state, 4) == 0)
         check(ledger_settle(ledger, &copy, &usage, &again, &err), &err);
     if (again)
-        check(fail(&err, -EEXIST, "a retry was charged"), &err);
+        give_up("a retry was charged");
 }
 
 static void make_call(struct gateway *gateway, size_t number)
@@ -121,7 +126,7 @@ static void make_call(struct gateway *gateway, size_t number)
         return;
     check(r, &err);
     if (reservation.amount < least || reservation.amount > most)
-        check(fail(&err, -ERANGE, "a reservation is not what was asked for"), &err);
+        give_up("a reservation is not what was asked for");
     call->reserved = reservation.amount;
     maybe_crash(&state);
     stream_and_settle(&gateway->ledger, &reservation, call, &state);

@@ -1,6 +1,6 @@
 #include "store/migrations.h"
 
-const char migration_012_mcp[] =
+const char migration_013_mcp[] =
     /* `sandbox_id` is "" for none, and `recipe` is how the next sandbox is to be made. */
     "CREATE TABLE mcp_sessions ("
     "  team_id TEXT NOT NULL REFERENCES teams (id) ON DELETE CASCADE,"
