@@ -15,7 +15,7 @@
 /* The first match wins: "/sandboxes/metrics" must come before "/sandboxes/{}". */
 static const struct api_route *const tables[] = {
     telemetry_routes, sandbox_routes, pausing_routes, listing_routes,    secret_routes,
-    network_routes,   volume_routes,  receipt_routes, monitoring_routes, credit_routes, model_routes,
+    network_routes,   volume_routes,  receipt_routes, monitoring_routes, credit_routes, mcp_routes, model_routes,
     task_routes,
 };
 

@@ -47,7 +47,7 @@ int hold_load(struct store *store, const char *id, struct hold *ret_hold, struct
         return r;
 
     const struct store_value *row = store_row(&rows, 0);
-    *ret_hold = (struct hold){
+    struct hold hold = {
         .payer = payer_of(row[0].bytes.ptr, row[1].bytes.ptr, row[2].bytes.ptr),
         .amount = row[5].number,
         .is_prepaid = row[6].number,
@@ -55,9 +55,10 @@ int hold_load(struct store *store, const char *id, struct hold *ret_hold, struct
         .hourly_price = row[8].number,
         .progress = usage_read(row + 9),
     };
-    slice_copy(slice_of(id), ret_hold->id, sizeof ret_hold->id);
-    slice_copy(row[3].bytes, ret_hold->kind, sizeof ret_hold->kind);
-    slice_copy(row[4].bytes, ret_hold->item, sizeof ret_hold->item);
+    slice_copy(slice_of(id), hold.id, sizeof hold.id);
+    slice_copy(row[3].bytes, hold.kind, sizeof hold.kind);
+    slice_copy(row[4].bytes, hold.item, sizeof hold.item);
+    *ret_hold = hold;
     return 1;
 }
 
