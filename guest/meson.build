@@ -28,8 +28,37 @@ guest_programs = [
   ),
 ]
 
+guest_link = static_library(
+  'link', 'vm/link.c', 'vm/mux.c', 'vm/mux_stream.c', include_directories: includes,
+)
+
+# A VM's init builds its sandbox with the supervisor's own code.
+borrowed = []
+foreach name : ['cgroup/backend', 'cgroup/v1', 'cgroup/v2', 'layers/export', 'layers/extract',
+                'layers/stack', 'layers/store', 'layers/tree', 'namespace/changes',
+                'namespace/confine', 'namespace/graft', 'namespace/network', 'namespace/redirect',
+                'namespace/rootfs', 'storage/image']
+  borrowed += '../src/supervisor' / name + '.c'
+endforeach
+guest_borrowed = static_library('borrowed', borrowed, include_directories: includes)
+
+foreach folder, name : {'vm/monitor': 'areia-monitor', 'vm/init': 'areia-vm-init'}
+  guest_programs += executable(
+    name, folder / 'main.c', run_command(sources, folder, check: true).stdout().split(),
+    include_directories: includes,
+    link_with: [guest_link, guest_share, guest_borrowed, guest_daemon, foundation],
+    dependencies: [guest_dependencies, fuse, cc.find_library('archive', static: true)],
+    link_args: get_option('b_sanitize') == 'none' ? ['-static-pie'] : [],
+  )
+endforeach
+
 guest_programs += shared_module(
   'areia-warmfork', 'zygote/warmfork.c', '../src/supervisor/namespace/confine.c',
   include_directories: includes, link_with: foundation,
   gnu_symbol_visibility: 'hidden', link_args: ['-Wl,--exclude-libs,ALL'],
+)
+
+guest_programs += shared_module(
+  'areia-owner', 'checkpoint/owner.c',
+  gnu_symbol_visibility: 'hidden', override_options: ['b_sanitize=none'],
 )

@@ -1,5 +1,7 @@
 #include "api/render.h"
 
+#include "supervisor/isolation.h"
+
 static json_t *render_identity(const char *id, const struct sandbox_spec *spec,
                                const struct sandbox_origin *origin)
 {
@@ -13,6 +15,7 @@ static json_t *render_identity(const char *id, const struct sandbox_spec *spec,
     json_object_set_new(object, "envdVersion", json_string(ENVD_VERSION));
     json_object_set_new(object, "cpuCount", json_integer(spec->size.cpu));
     json_object_set_new(object, "memoryMB", json_integer(spec->size.memory_mb));
+    json_object_set_new(object, "isolation", json_string(isolation_name(spec->isolation)));
     return object;
 }
 

@@ -78,6 +78,8 @@ static const struct option_spec limit_options[] = {
      .max = (int64_t)365 * 24 * 60 * 60, .help = "Longest timeout that one request may set"},
     {OPTION_TEXT, AT(network), "network", .placeholder = "PRESET",
      .help = "Widest network access: open, packages or none"},
+    {OPTION_TEXT, AT(isolation), "isolation", .placeholder = "LEVEL",
+     .help = "Weakest isolation of its sandboxes: namespace or microvm"},
     {0},
 };
 

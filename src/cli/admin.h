@@ -20,7 +20,7 @@ struct admin_settings {
     const char *label;
     bool json;
     struct team_limits limits; /* 0 where none was given */
-    const char *network;
+    const char *network, *isolation;
 };
 
 int admin_env(const void *settings, char **args, struct error *err);

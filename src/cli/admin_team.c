@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/admin.h"
+#include "supervisor/isolation.h"
 
 static void override(int64_t *limit, int64_t given)
 {
@@ -20,6 +21,9 @@ static int apply_options(const struct admin_settings *admin, struct team_limits 
         return fail(err, -EINVAL, "--network must be open, packages or none");
     if (admin->network)
         slice_copy(network, limits->network, sizeof limits->network);
+    if (admin->isolation &&
+        isolation_parse(admin->isolation, "--isolation", &limits->isolation, err) < 0)
+        return err->code;
 
     override(&limits->sandboxes, admin->limits.sandboxes);
     override(&limits->cpu, admin->limits.cpu);
@@ -79,6 +83,7 @@ static void print_teams_as_json(const struct team *teams, int count)
         json_object_set_new(entry, "diskMB", json_integer(team->limits.disk_mb));
         json_object_set_new(entry, "timeout", json_integer(team->limits.timeout_s));
         json_object_set_new(entry, "network", json_string(team->limits.network));
+        json_object_set_new(entry, "isolation", json_string(isolation_name(team->limits.isolation)));
         json_array_append_new(list, entry);
     }
     admin_print_json(list);
@@ -86,12 +91,12 @@ static void print_teams_as_json(const struct team *teams, int count)
 
 static void print_teams(const struct team *teams, int count)
 {
-    printf("%-20s %9s %4s %9s %8s %9s  %s\n", "NAME", "SANDBOXES", "CPU", "MEMORY-MB", "DISK-MB",
-           "TIMEOUT", "NETWORK");
+    printf("%-20s %9s %4s %9s %8s %9s  %-8s  %s\n", "NAME", "SANDBOXES", "CPU", "MEMORY-MB", "DISK-MB",
+           "TIMEOUT", "NETWORK", "ISOLATION");
     for (const struct team *team = teams; team < teams + count; team++)
-        printf("%-20s %9" PRId64 " %4" PRId64 " %9" PRId64 " %8" PRId64 " %9" PRId64 "  %s\n",
+        printf("%-20s %9" PRId64 " %4" PRId64 " %9" PRId64 " %8" PRId64 " %9" PRId64 "  %-8s  %s\n",
                team->name, team->limits.sandboxes, team->limits.cpu, team->limits.memory_mb,
-               team->limits.disk_mb, team->limits.timeout_s, team->limits.network);
+               team->limits.disk_mb, team->limits.timeout_s, team->limits.network, isolation_name(team->limits.isolation));
 }
 
 int admin_team_list(const void *settings, char **args, struct error *err)

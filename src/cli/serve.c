@@ -16,13 +16,14 @@
 #include "egress/egress.h"
 #include "supervisor/cgroup/cgroup.h"
 #include "supervisor/client.h"
+#include "supervisor/isolation.h"
 #include "supervisor/supervisor.h"
 
 #define ADDRESS_SIZE (NI_MAXHOST + NI_MAXSERV + 3)
 
 struct serve_settings {
     struct instance_settings instance;
-    const char *listen;
+    const char *listen, *isolation;
     bool log_json;
     struct supervisor_settings supervisor;
     struct gateway_settings gateway;
@@ -36,6 +37,10 @@ static const struct option_spec serve_options[] = {
     {OPTION_TEXT, SETTING(listen), "listen", .placeholder = "HOST:PORT",
      .fallback = "127.0.0.1:7480", .help = "The address to serve on; port 0 takes a free one"},
     {OPTION_FLAG, SETTING(log_json), "log-json", .help = "Write each line of the log as JSON"},
+    {OPTION_TEXT, SETTING(isolation), "isolation", .placeholder = "LEVEL", .fallback = "namespace",
+     .help = "The weakest level that a sandbox gets: namespace or microvm"},
+    {OPTION_TEXT, SETTING(supervisor.vm_accel), "vm-accel", .placeholder = "NAME", .fallback = "kvm",
+     .help = "What runs VMs: kvm, or tcg to emulate them, which is much slower"},
     {OPTION_GROUP, SETTING(supervisor), .group = supervisor_options},
     {OPTION_GROUP, SETTING(gateway), .group = gateway_options},
     {OPTION_GROUP, SETTING(egress), .group = egress_options},
@@ -104,6 +109,19 @@ static int take_cgroup_scope(struct error *err)
     return cgroup_take_scope(argv, err);
 }
 
+static int open_instance(const struct serve_settings *settings, bool create,
+                         struct instance *instance, struct error *err)
+{
+    uint32_t least;
+
+    if (isolation_parse(settings->isolation, "--isolation", &least, err) < 0 ||
+        vm_accel_parse(settings->supervisor.vm_accel, &(uint32_t){0}, err) < 0 ||
+        instance_open(&settings->instance, create, instance, err) < 0)
+        return err->code;
+    instance->least_isolation = least;
+    return 0;
+}
+
 static int run_serve(const void *context, char **args, struct error *err)
 {
     const struct serve_settings *settings = context;
@@ -117,7 +135,7 @@ static int run_serve(const void *context, char **args, struct error *err)
     if (!settings->supervisor.tls_cert != !settings->supervisor.tls_key)
         return fail(err, -EINVAL, "--tls-cert and --tls-key go together");
     if (egress_check_settings(&settings->egress, err) < 0 ||
-        instance_open(&settings->instance, true, &instance, err) < 0 ||
+        open_instance(settings, true, &instance, err) < 0 ||
         take_cgroup_scope(err) < 0 || supervisor_lock(&instance, &lock, err) < 0 ||
         listen_on(settings->listen, &listener, address, err) < 0 ||
         instance_write_address(&instance, address, err) < 0)
@@ -137,7 +155,7 @@ static int run_gateway(const void *context, char **args, struct error *err)
     (void)args;
     log_set_name("gateway");
     log_use_json(settings->log_json);
-    if (instance_open(&settings->instance, false, &instance, err) < 0)
+    if (open_instance(settings, false, &instance, err) < 0)
         return err->code;
     return gateway_run(&instance, &settings->gateway, &tls, err);
 }

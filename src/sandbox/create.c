@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "http/client.h"
 #include "sandbox/end.h"
+#include "sandbox/isolation.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/logs.h"
 #include "sandbox/network.h"
@@ -207,7 +208,9 @@ int sandbox_create(struct sandboxes *all, const struct sandbox_request *request,
     };
     memcpy(launch.record.team_id, request->team->id, sizeof launch.record.team_id);
     if (template_choose(all->store, all->instance, request, &launch.record, &launch.template,
-                        err) < 0)
+                        err) < 0 ||
+        isolation_choose(all->instance, request->team, request->metadata,
+                         &launch.record.spec.isolation, err) < 0)
         return err->code;
     _auto_live_ struct live *live = live_new(&launch.record);
 

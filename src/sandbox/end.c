@@ -20,6 +20,9 @@ static const struct {
     [END_HOST_RESTART] = {"host_restart", "the host restarted"},
     [END_SERVER_STOPPED] = {"server_stopped", "the server was stopped"},
     [END_GUEST_EXITED] = {"guest_exited", "its init process exited"},
+    [END_VM_CRASHED] = {"vm_crashed", "its virtual machine crashed"},
+    [END_VM_HUNG] = {"vm_hung", "its virtual machine stopped answering"},
+    [END_VM_GARBLED] = {"vm_garbled", "its virtual machine broke the protocol"},
     [END_OUT_OF_CREDITS] = {"out_of_credits", "its credits ran out"},
 };
 

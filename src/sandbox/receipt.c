@@ -216,6 +216,8 @@ int receipt_describe(struct sandboxes *all, const struct record *record, json_t 
 
     json_object_set_new(receipt, "usage", json_null());
     json_object_set_new(receipt, "files", json_null());
+    json_object_set_new(receipt, "reportedByGuest",
+                        json_boolean(record->spec.isolation == ISOLATION_MICROVM));
     int r = record->cause == END_NONE ? describe_running(all, record, receipt, err)
                                       : describe_ended(all, record, receipt, err);
     if (r < 0 || network_record(all->network, record->id, &network, err) < 0 ||

@@ -5,7 +5,7 @@
 #define COLUMNS                                                                                   \
     "id, team_id, template, cpu, memory_mb, disk_mb, started_ms, end_ms, cause, ready, metadata," \
     " ingress, idempotency_key, request_digest, mounts, on_timeout, auto_resume, timeout_s,"      \
-    " retention_s, depth, expires_ms, pause_note, template_id, template_alias"
+    " retention_s, depth, expires_ms, pause_note, template_id, template_alias, isolation"
 
 #define SELECT_MATCHING                                                         \
     "SELECT " COLUMNS " FROM sandboxes WHERE team_id = $1 AND ready = 1"        \
@@ -30,7 +30,7 @@ int record_insert(struct store *store, const struct record *record, struct error
     return store_run(store,
                      "INSERT INTO sandboxes (" COLUMNS ")"
                      " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0, 0, $9, $10, $11, $12, $13,"
-                     " $14, $15, $16, $17, 0, 0, '', $18, $19)",
+                     " $14, $15, $16, $17, 0, 0, '', $18, $19, $20)",
                      STORE_ARGS(STORE_TEXT(record->id), STORE_TEXT(record->team_id),
                                 STORE_TEXT(record->spec.template_name), STORE_INT(size->cpu),
                                 STORE_INT(size->memory_mb), STORE_INT(size->disk_mb),
@@ -41,7 +41,7 @@ int record_insert(struct store *store, const struct record *record, struct error
                                 STORE_INT(policy->on_timeout), STORE_INT(policy->auto_resume),
                                 STORE_INT(policy->timeout_s), STORE_INT(policy->retention_s),
                                 STORE_TEXT(record->origin.template_id),
-                                STORE_TEXT(record->origin.alias)),
+                                STORE_TEXT(record->origin.alias), STORE_INT(record->spec.isolation)),
                      err);
 }
 
@@ -91,6 +91,7 @@ static int query_record(struct store *store, const char *sql, const struct store
     const struct store_value *row = store_row(&rows, 0);
     struct record record = {
         .spec.size = {(uint32_t)row[3].number, (uint32_t)row[4].number, (uint32_t)row[5].number},
+        .spec.isolation = (uint32_t)row[24].number,
         .started_unix_ms = row[6].number,
         .end_unix_ms = row[7].number,
         .cause = (enum end_cause)row[8].number,

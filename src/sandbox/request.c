@@ -6,6 +6,7 @@
 
 #include "sandbox/grant.h"
 #include "sandbox/ingress.h"
+#include "sandbox/isolation.h"
 #include "sandbox/network.h"
 #include "workspace/mounts.h"
 
@@ -14,7 +15,7 @@
 static const char *const areia_keys[] = {
     "areia.cpu",          "areia.memory_mb", "areia.disk_mb",
     NETWORK_METADATA_KEY, SECRETS_KEY,       READ_ONLY_METADATA_KEY,
- GRANT_METADATA_KEY,
+    GRANT_METADATA_KEY, ISOLATION_METADATA_KEY,
 };
 
 void sandbox_request_free(struct sandbox_request *request)

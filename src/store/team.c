@@ -11,7 +11,7 @@
 
 #define TEAM_COLUMNS                                                                        \
     "teams.id, name, teams.created_ms, max_sandboxes, max_cpu, max_memory_mb, max_disk_mb," \
-    " max_timeout_s, max_network"
+    " max_timeout_s, max_network, least_isolation"
 
 const struct team_limits team_default_limits = {
     .sandboxes = 10000,
@@ -32,6 +32,7 @@ static struct team team_of_row(const struct store_value *row)
     slice_copy(row[0].bytes, team.id, sizeof team.id);
     slice_copy(row[1].bytes, team.name, sizeof team.name);
     slice_copy(row[8].bytes, team.limits.network, sizeof team.limits.network);
+    team.limits.isolation = (uint32_t)row[9].number;
     return team;
 }
 
@@ -68,11 +69,11 @@ int team_create(struct store *store, const char *name, const struct team_limits 
 
     random_uuid(id);
     r = audit_run(store, (struct audit_event){id, "team.create", name},
-                  "INSERT INTO teams VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+                  "INSERT INTO teams VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
                   STORE_ARGS(STORE_TEXT(id), STORE_TEXT(name), STORE_INT(clock_unix_ms()),
                              STORE_INT(limits->sandboxes), STORE_INT(limits->cpu),
                              STORE_INT(limits->memory_mb), STORE_INT(limits->disk_mb),
-                             STORE_INT(limits->timeout_s), STORE_TEXT(limits->network)),
+                             STORE_INT(limits->timeout_s), STORE_TEXT(limits->network), STORE_INT(limits->isolation)),
                   err);
     if (r == -EEXIST)
         return fail(err, r, "there is a team '%s' already", name);
@@ -103,11 +104,12 @@ int team_set_limits(struct store *store, const struct team *team, struct error *
 
     int r = audit_run(store, (struct audit_event){team->id, "team.set", team->name},
                       "UPDATE teams SET max_sandboxes = $2, max_cpu = $3, max_memory_mb = $4,"
-                      " max_disk_mb = $5, max_timeout_s = $6, max_network = $7 WHERE id = $1",
+                      " max_disk_mb = $5, max_timeout_s = $6, max_network = $7,"
+" least_isolation = $8 WHERE id = $1",
                       STORE_ARGS(STORE_TEXT(team->id), STORE_INT(limits->sandboxes),
                                  STORE_INT(limits->cpu), STORE_INT(limits->memory_mb),
                                  STORE_INT(limits->disk_mb), STORE_INT(limits->timeout_s),
-                                 STORE_TEXT(limits->network)),
+                                 STORE_TEXT(limits->network), STORE_INT(limits->isolation)),
                       err);
     return r < 0 ? r : 0;
 }

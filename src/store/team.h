@@ -18,6 +18,7 @@ struct team_limits {
     int64_t cpu, memory_mb, disk_mb; /* of one sandbox */
     int64_t timeout_s;
     char network[TEAM_NETWORK_SIZE]; /* the widest preset: "open", "packages" or "none" */
+    uint32_t isolation;              /* the weakest level: an enum isolation */
 };
 
 struct team {

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/log.h"
-#include "supervisor/state.h"
+#include "supervisor/vms.h"
 
 #define WORKERS_PER_CPU 2
 #define RETRY_MS 5000
@@ -36,7 +36,9 @@ void sandbox_refresh_usage(const struct supervisor *supervisor, struct sandbox *
     struct statfs disk;
 
     cgroup_read_usage(&supervisor->site.cgroups, sandbox->record.status.id, usage);
-    if (sandbox->guest.fd >= 0 && statfs(root, &disk) == 0) {
+    if (sandbox_is_vm(sandbox)) {
+        vm_refine_usage(sandbox, usage);
+    } else if (sandbox->guest.fd >= 0 && statfs(root, &disk) == 0) {
         usage->disk_total_bytes = disk.f_blocks * (uint64_t)disk.f_bsize;
         usage->disk_used_bytes = (disk.f_blocks - disk.f_bfree) * (uint64_t)disk.f_bsize;
     }
@@ -66,7 +68,9 @@ void sandbox_end(struct supervisor *supervisor, struct sandbox *sandbox, enum en
     roster_set_phase(supervisor, sandbox, sandbox->guest.fd >= 0 ? PHASE_DYING : PHASE_DEAD);
     save_or_log(supervisor, sandbox);
     /* When PID 1 dies, the kernel kills the rest of its namespace. */
-    if (sandbox->guest.fd >= 0)
+    if (sandbox->guest.fd >= 0 && sandbox_is_vm(sandbox) && record->handed_out)
+        vm_dismiss(supervisor, sandbox);
+    else if (sandbox->guest.fd >= 0)
         pidfd_send_signal(sandbox->guest.fd, SIGKILL, NULL, 0);
     else
         loop_wake_by(supervisor, 0);
@@ -90,7 +94,10 @@ static void on_guest_exit(struct supervisor *supervisor, struct watch *watch)
         log_warning("the guest of %s has exited by itself", status->id);
         if (!sandbox->record.handed_out)
             pool_back_off(supervisor, sandbox);
-        sandbox_end(supervisor, sandbox, starved ? END_OUT_OF_MEMORY : END_GUEST_EXITED);
+        sandbox_end(supervisor, sandbox,
+                    starved ? END_OUT_OF_MEMORY : sandbox_is_vm(sandbox) ? vm_end_cause(supervisor, sandbox) : END_GUEST_EXITED);
+    } else if (sandbox_is_vm(sandbox)) {
+        vm_refine_usage(sandbox, &status->usage);
     }
     if (sandbox->record.handed_out)
         pool_hurry(supervisor);
@@ -230,13 +237,14 @@ static void start_erasing(struct supervisor *supervisor, struct sandbox *sandbox
 }
 
 /* The one that a client has waited for longest, or else one for the pool. */
-static struct sandbox *next_to_build(const struct supervisor *supervisor)
+static struct sandbox *next_to_build(struct supervisor *supervisor)
 {
     struct sandbox *best = NULL;
 
     for (size_t i = 0; i < supervisor->sandbox_count; i++) {
         struct sandbox *sandbox = supervisor->sandboxes[i];
-        if (sandbox->record.phase == PHASE_QUEUED && (!best || sandbox->asked_at < best->asked_at))
+        if (sandbox->record.phase == PHASE_QUEUED && (!best || sandbox->asked_at < best->asked_at) &&
+            !vm_awaits_snapshot(supervisor, sandbox))
             best = sandbox;
     }
     return best;
@@ -248,8 +256,9 @@ void sandboxes_start_workers(struct supervisor *supervisor)
     size_t most = (size_t)supervisor->host_cpus * WORKERS_PER_CPU;
     int64_t now = clock_now_ms();
 
-    while (in_phase[PHASE_QUEUED] > 0 && in_phase[PHASE_BUILDING] < most)
-        start_building(supervisor, next_to_build(supervisor));
+    for (struct sandbox *next; in_phase[PHASE_QUEUED] > 0 && in_phase[PHASE_BUILDING] < most &&
+                               (next = next_to_build(supervisor));)
+        start_building(supervisor, next);
 
     for (size_t i = 0; i < supervisor->sandbox_count; i++) {
         struct sandbox *sandbox = supervisor->sandboxes[i];

@@ -14,6 +14,7 @@ static bool is_spare(const struct sandbox *sandbox, const struct sandbox_spec *s
 
     return record->phase <= PHASE_POOLED && record->status.cause == END_NONE &&
            sandbox->creator < 0 && strcmp(record->spec.template_name, spec->template_name) == 0 &&
+           record->spec.isolation == spec->isolation &&
            memcmp(&record->spec.size, &spec->size, sizeof spec->size) == 0;
 }
 
@@ -36,8 +37,10 @@ struct sandbox *pool_take(struct supervisor *supervisor, struct template *templa
         if (is_spare(sandbox, spec) && (!best || sandbox->record.phase > best->record.phase))
             best = sandbox;
     }
-    if (!best)
+    if (!best) {
+        loop_wake_by(supervisor, spec->isolation == ISOLATION_MICROVM ? 0 : NO_DEADLINE); /* to bake */
         return NULL;
+    }
 
     /* A pool that is running low is refilled at once. */
     bool low = count_spares(supervisor, spec) - 1 <= template->pool / 2;
@@ -66,26 +69,42 @@ void pool_hurry(struct supervisor *supervisor)
     }
 }
 
+static struct sandbox_spec as_vm(struct sandbox_spec spec)
+{
+    spec.isolation = ISOLATION_MICROVM;
+    return spec;
+}
+
+static void top_up(struct supervisor *supervisor, struct sandbox_spec spec, int64_t wanted)
+{
+    int64_t missing = wanted - count_spares(supervisor, &spec);
+    struct error ignored;
+
+    if (missing > 0 && capacity_check_reserves(supervisor, &ignored) == 0)
+        while (missing-- > 0)
+            roster_new(supervisor, &spec);
+}
+
 void pool_refill(struct supervisor *supervisor)
 {
     for (size_t i = 0; i < supervisor->template_count; i++) {
         const struct template *template = supervisor->templates[i];
-        struct error ignored;
 
         if (clock_now_ms() < template->refill_at) {
             loop_wake_by(supervisor, template->refill_at);
             continue;
         }
-        int64_t missing = template->pool - count_spares(supervisor, &template->pooled);
-        if (missing > 0 && capacity_check_reserves(supervisor, &ignored) == 0)
-            while (missing-- > 0)
-                roster_new(supervisor, &template->pooled);
+        top_up(supervisor, template->pooled, template->pool);
+        if (template->pools_vms_too)
+            top_up(supervisor, as_vm(template->pooled), template->pool);
     }
 }
 
 void pool_drain(struct supervisor *supervisor, const struct template *template)
 {
+    const struct sandbox_spec vm = as_vm(template->pooled);
+
     for (size_t i = supervisor->sandbox_count; i-- > 0;)
-        if (is_spare(supervisor->sandboxes[i], &template->pooled))
+        if (is_spare(supervisor->sandboxes[i], &template->pooled) || is_spare(supervisor->sandboxes[i], &vm))
             sandbox_end(supervisor, supervisor->sandboxes[i], END_KILLED);
 }

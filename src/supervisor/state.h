@@ -70,9 +70,18 @@ struct template
     int64_t used_at;
     struct sandbox_spec pooled; /* the kind of sandbox that is built ahead */
     int64_t pool;               /* how many */
+    bool pools_vms_too;         /* since one was built */
     struct watch zygote;
     int64_t zygote_not_before;
     int64_t refill_at;
+};
+
+/* Where the snapshots of VMs are baked, one at a time. */
+struct oven {
+    pid_t worker_pid; /* 0 while it is idle */
+    struct watch worker;
+    struct sandbox_spec spec;
+    struct error failure; /* of the last one */
 };
 
 struct service {
@@ -110,6 +119,7 @@ struct supervisor {
     size_t saver_count;
     struct template **templates;
     size_t template_count;
+    struct oven oven;
 
     struct service gateway, egress;
     int listener;

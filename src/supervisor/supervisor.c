@@ -17,7 +17,7 @@
 #include "base/file.h"
 #include "supervisor/layers/store.h"
 #include "supervisor/payload.h"
-#include "supervisor/state.h"
+#include "supervisor/vms.h"
 
 #define TICK_MS 1000
 #define REPORTING_GRACE_MS 2000 /* for the gateway to store the ends, when stopping */
@@ -150,6 +150,7 @@ static void serve(struct supervisor *supervisor)
             sandboxes_expire(supervisor);
             capacity_guard_disk(supervisor);
             pool_refill(supervisor);
+            vms_tend(supervisor);
             sandboxes_start_workers(supervisor);
         }
         loop_step(supervisor);
@@ -172,11 +173,13 @@ static int finish(struct supervisor *supervisor, struct error *err)
 {
     for (size_t i = 0; i < supervisor->template_count; i++)
         watch_close(supervisor, &supervisor->templates[i]->zygote);
+    vms_stop_baking(supervisor);
 
     for (;;) {
         for (size_t i = supervisor->sandbox_count; i-- > 0;)
             if (supervisor->mode == MODE_STOPPING || !supervisor->sandboxes[i]->record.handed_out)
                 sandbox_end(supervisor, supervisor->sandboxes[i], END_SERVER_STOPPED);
+        vms_tend(supervisor);
         sandboxes_start_workers(supervisor);
         if (is_settled(supervisor))
             break;
@@ -223,6 +226,7 @@ int supervisor_run(const struct instance *instance, const struct supervisor_sett
         if (template_find(&supervisor, pooled_from_the_start[i], &template, err) < 0)
             return err->code;
     }
+    vms_prepare(&supervisor);
     serve(&supervisor);
     return finish(&supervisor, err);
 }

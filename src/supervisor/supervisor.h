@@ -7,7 +7,7 @@
 struct supervisor_settings {
     const char *cache;
     const char *tls_cert, *tls_key;
-    const char *isolation, *vm_accel;
+    const char *vm_accel;
     int64_t pool;
     int64_t max_sandboxes;
     int64_t cpu_overcommit, memory_overcommit;

@@ -9,7 +9,7 @@
 #include "base/slice.h"
 #include "supervisor/layers/stack.h"
 #include "supervisor/namespace/zygote.h"
-#include "supervisor/state.h"
+#include "supervisor/vms.h"
 
 #define ZYGOTE_RESTART_MS 5000
 #define IDLE_MS (15 * 60000) /* then a built template loses its pool and its zygote */
@@ -29,6 +29,8 @@ static void tend_zygote(struct supervisor *supervisor, struct template *template
     struct error err;
     int fd;
 
+    if (supervisor->site.instance->least_isolation != ISOLATION_NAMESPACE)
+        return;
     if (!template->warm_modules || template->zygote.fd >= 0 ||
         clock_now_ms() < template->zygote_not_before)
         return;
@@ -60,6 +62,7 @@ static struct template *add(struct supervisor *supervisor, const char *name, cha
         .lasting = !stack_is_layered(root),
         .used_at = clock_now_ms(),
         .pooled.size = {SANDBOX_DEFAULT_CPU, SANDBOX_DEFAULT_MEMORY_MB, SANDBOX_DEFAULT_DISK_MB},
+        .pooled.isolation = supervisor->site.instance->least_isolation,
         .zygote.fd = -1,
     };
     template->pool = template->lasting ? supervisor->settings->pool : 0;
@@ -97,6 +100,7 @@ int template_use(struct supervisor *supervisor, const struct sandbox_spec *spec,
     struct template *template;
 
     if (template_find(supervisor, spec->template_name, &template, err) < 0 ||
+        vm_check_spec(spec, err) < 0 ||
         capacity_admit(supervisor, &spec->size, err) < 0)
         return err->code;
     template->used_at = clock_now_ms();

@@ -9,8 +9,9 @@
 #include "base/log.h"
 #include "base/unix.h"
 #include "supervisor/layers/stack.h"
+#include "supervisor/microvm/shell.h"
 #include "supervisor/namespace/changes.h"
-#include "supervisor/state.h"
+#include "supervisor/vms.h"
 
 #define WORKER_TIMEOUT_S 120
 #define ERRAND_TIMEOUT_S 3600 /* it may copy a large workspace */
@@ -95,6 +96,7 @@ int worker_start_builder(struct supervisor *supervisor, const struct sandbox *sa
         return start_restorer(supervisor, sandbox, ret_fd, err);
     if (template_find(supervisor, record->spec.template_name, &template, err) < 0)
         return err->code;
+    template->pools_vms_too |= sandbox_is_vm(sandbox);
     int r = worker_fork(template->zygote.fd, ret_fd, err);
     if (r != 0)
         return r;
@@ -107,8 +109,18 @@ int worker_start_builder(struct supervisor *supervisor, const struct sandbox *sa
         .template_root = template->root,
         .zygote_socket = template->zygote.fd < 0 ? -1 : WORKER_FD_TOOL,
     };
-    report.error.code = sandbox_launch(&supervisor->site, &order, &launched, &report.error);
+    report.error.code = sandbox_is_vm(sandbox)
+        ? vm_launch(supervisor, template, record, &launched, &report.error)
+        : sandbox_launch(&supervisor->site, &order, &launched, &report.error);
     report_launch(&report, &launched);
+}
+
+static int list_changes(const struct sandbox *sandbox, const char *template_root, int *ret_fd,
+                        struct error *err)
+{
+    if (sandbox_is_vm(sandbox))
+        return shell_read_changes(WORKER_FD_TOOL, ret_fd, err);
+    return stack_reveal(template_root, err) ?: changes_list(WORKER_FD_TOOL, template_root, ret_fd, err);
 }
 
 int worker_start_eraser(struct supervisor *supervisor, const struct sandbox *sandbox, int *ret_fd,
@@ -128,8 +140,7 @@ int worker_start_eraser(struct supervisor *supervisor, const struct sandbox *san
 
     r = sandbox_vacate(site, record->status.id, record->root_uid, failure);
     if (r == 0 && record->handed_out && sandbox->disk >= 0 && template_root &&
-        (stack_reveal(template_root, failure) < 0 ||
-         changes_list(WORKER_FD_TOOL, template_root, &changes, failure) < 0))
+        list_changes(sandbox, template_root, &changes, failure) < 0)
         log_warning("%s: %s", record->status.id, failure->message);
     if (sandbox->disk >= 0)
         close(WORKER_FD_TOOL);

@@ -6,6 +6,7 @@
 #include <netinet/in.h>
 
 #include "supervisor/guest_contract.h"
+#include "supervisor/isolation.h"
 #include "supervisor/namespace/confine.h"
 #include "supervisor/namespace/redirect.h"
 
@@ -29,11 +30,6 @@
 /* How long a monitor has, after SIGTERM, to get the list of changed files. */
 #define VM_FAREWELL_MS 5000
 #define VM_BAKE_TIMEOUT_S 1800
-
-enum vm_accel {
-    VM_ACCEL_KVM,
-    VM_ACCEL_TCG,
-};
 
 enum vm_errand {
     VM_RESTORE, /* start from the snapshot */

@@ -1,0 +1,42 @@
+/* The first process of a VM. It is to the one sandbox inside what the supervisor and egress's
+ * listeners are to a sandbox on the host, and it builds that sandbox with the same code. */
+#pragma once
+
+#include "supervisor/cgroup/cgroup.h"
+#include "vm/link.h"
+
+#define STAGE "/stage"
+#define TEMPLATE "/template"
+#define GUEST_SOCKET "/guest.sock"
+
+struct machine {
+    struct vm_plan plan;
+    struct mux *mux;
+    int disk; /* the root of its file system */
+    struct cgroup workload;
+    pid_t guest_pid;
+    int guest_pidfd;
+    int log; /* a line of the guest's in each packet */
+    int listeners[NETWORK_FDS_MAX];
+    struct error export_outcome;
+    bool finishing;
+};
+
+/* boot.c: from the initramfs to an open link, and then to mounted disks */
+int boot_open_link(int *ret_fd, struct error *err);
+int boot_mount_disks(struct machine *machine, struct error *err);
+
+/* sandbox.c: returns when the guest runs and the warm kernel, if any, has greeted */
+int sandbox_build(struct machine *machine, struct error *err);
+
+/* wake.c */
+int wake_up(struct machine *machine, const struct note *wake, struct error *err);
+void wake_follow_clock(const struct note *ping);
+void wake_read_usage(const struct machine *machine, struct sandbox_usage *usage);
+
+/* outbound.c: passes on a waiting connection or query */
+void outbound_relay_connection(struct machine *machine, int listener);
+void outbound_relay_query(struct machine *machine, int socket_fd);
+
+/* calls.c */
+int calls_open(void *context, struct slice request, struct buffer *greeting);

@@ -1,0 +1,99 @@
+/* A snapshot is a booted VM that has run no tenant's code: its memory, the state of its devices,
+ * and its still empty disk. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/random.h"
+#include "base/subprocess.h"
+#include "supervisor/storage/image.h"
+#include "vm/monitor/monitor.h"
+
+#define PARTS_PROGRAM GUEST_TOOLS "/templates/lib/vm-parts"
+#define WAKE_PATIENCE_MS 50000
+#define WORDS_MAX 300
+
+/* A KVM that works needs about a second. One that does not may spin for ever. */
+static const int64_t boot_patience_ms[] = {[VM_ACCEL_KVM] = 15000, [VM_ACCEL_TCG] = 300000};
+
+static int create_for_qemu(const char *path, int *ret_fd, struct error *err)
+{
+    _auto_close_ int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+
+    if (fd < 0 || fchown(fd, QEMU_UID, QEMU_UID) < 0)
+        return fail_errno(err, "create %s", path);
+    if (ret_fd)
+        *ret_fd = take_fd(&fd);
+    return 0;
+}
+
+/* The device is as large as any disk may be, so that one snapshot fits all. The VM grows its file
+ * system to the size that was asked for, and the shell's own disk holds it to that. */
+static int copy_disk(const char *from, const char *to, struct error *err)
+{
+    _auto_close_ int source = open(from, O_RDONLY | O_CLOEXEC), target = -1;
+
+    if (source < 0)
+        return fail_errno(err, "open %s", from);
+    if (create_for_qemu(to, &target, err) < 0 || image_copy(source, target, err) < 0)
+        return err->code;
+    if (strcmp(to, SHELL_DISK) == 0 && ftruncate(target, (off_t)(SANDBOX_MAX_DISK_MB * MIB)) < 0)
+        return fail_errno(err, "size the disk");
+    return 0;
+}
+
+static int make_parts(struct error *err)
+{
+    _auto_close_ int output = memfd_create("output", MFD_CLOEXEC);
+    char words[WORDS_MAX] = "";
+
+    setenv("PATH", "/usr/sbin:/usr/bin", 1);
+    if (output < 0 || dup2(output, STDERR_FILENO) < 0)
+        return fail_errno(err, "catch the output of " PARTS_PROGRAM);
+    if (subprocess_run((const char *[]){PARTS_PROGRAM, NULL}, -1, err) == 0)
+        return 0;
+    (void)!pread(output, words, sizeof words - 1, 0);
+    return fail(err, -EIO, "make the VM's images: %s", words);
+}
+
+static int boot(struct monitor *monitor, struct error *err)
+{
+    if (make_parts(err) < 0 || copy_disk("/blank", SHELL_DISK, err) < 0 ||
+        create_for_qemu(SNAPSHOT_MEMORY, NULL, err) < 0 || monitor_start_vm(monitor, err) < 0)
+        return err->code;
+    if (monitor_await(monitor, NOTE_BOOTED, boot_patience_ms[monitor->plan.accel], err) == 0)
+        return 0;
+    return monitor->plan.accel == VM_ACCEL_KVM
+               ? fail_context(err, "KVM does not boot Linux on this host (--vm-accel tcg emulates)")
+               : fail_context(err, "Linux did not boot");
+}
+
+int monitor_bake(struct monitor *monitor, struct error *err)
+{
+    if (boot(monitor, err) < 0 ||
+        monitor_await(monitor, NOTE_ASLEEP, VM_BAKE_TIMEOUT_S * 1000LL, err) < 0 ||
+        create_for_qemu(SNAPSHOT_DEVICES, NULL, err) < 0 ||
+        qemu_save(&monitor->qemu, SNAPSHOT_DEVICES, err) < 0)
+        return err->code;
+    kill(monitor->qemu.pid, SIGKILL);
+    waitpid(monitor->qemu.pid, NULL, 0);
+    return copy_disk(SHELL_DISK, SNAPSHOT_DISK, err);
+}
+
+int monitor_restore(struct monitor *monitor, struct error *err)
+{
+    struct note wake = {NOTE_WAKE, .wake.size = monitor->plan.size};
+
+    if (copy_disk(SNAPSHOT_DISK, SHELL_DISK, err) < 0 || monitor_start_vm(monitor, err) < 0 ||
+        qemu_load(&monitor->qemu, SNAPSHOT_DEVICES, err) < 0)
+        return err->code;
+    random_bytes(wake.wake.seed, sizeof wake.wake.seed);
+    link_send(monitor->mux, wake, SLICE(""));
+    return monitor_await(monitor, NOTE_AWAKE, WAKE_PATIENCE_MS, err);
+}

@@ -1,0 +1,23 @@
+#include "sandbox/isolation.h"
+
+#include <errno.h>
+#include <sys/param.h>
+
+#include "supervisor/isolation.h"
+
+int isolation_choose(const struct instance *instance, const struct team *team,
+                     const json_t *metadata, uint32_t *ret_level, struct error *err)
+{
+    const uint32_t least = MAX(instance->least_isolation, team->limits.isolation);
+    const char *wanted = isolation_name(least);
+    uint32_t level;
+
+    if (json_read_text(metadata, ISOLATION_METADATA_KEY, &wanted, err) < 0 ||
+        isolation_parse(wanted, "'" ISOLATION_METADATA_KEY "'", &level, err) < 0)
+        return err->code;
+    if (level < least)
+        return fail(err, -EINVAL, "'" ISOLATION_METADATA_KEY "' is below the %s's floor of %s",
+                    level < team->limits.isolation ? "team" : "server", isolation_name(least));
+    *ret_level = level;
+    return 0;
+}
