@@ -28,6 +28,11 @@ def pytest_configure():
     os.environ["no_proxy"] = f"127.0.0.1,localhost,.localhost,{os.environ.get('no_proxy', '')}"
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("long") and os.environ.get("AREIA_LONG") != "1":
+        pytest.skip("too slow for CI: name its suite, or set AREIA_LONG=1")
+
+
 def pytest_sessionstart():
     # Here, so that a first build does not count against the time limit of a test.
     subprocess.run([ROOT / "guest/templates/build", "--cache", CACHE], check=True)
