@@ -17,6 +17,7 @@
 #include "supervisor/cgroup/cgroup.h"
 #include "supervisor/client.h"
 #include "supervisor/isolation.h"
+#include "supervisor/layers/unpacker.h"
 #include "supervisor/supervisor.h"
 
 #define ADDRESS_SIZE (NI_MAXHOST + NI_MAXSERV + 3)
@@ -173,6 +174,13 @@ static int run_egress(const void *context, char **args, struct error *err)
     return egress_run(&instance, &settings->egress, err);
 }
 
+static int run_unpacker(const void *settings, char **args, struct error *err)
+{
+    (void)settings;
+    (void)args;
+    return unpacker_run(err);
+}
+
 static int run_stop(const void *settings, char **args, struct error *err)
 {
     _auto_close_ int lock = -1;
@@ -218,5 +226,6 @@ const struct command serve_commands[] = {
      .run = run_gateway},
     {"egress", .options = serve_options, .settings_size = sizeof(struct serve_settings),
      .run = run_egress},
+    {"unpacker", .run = run_unpacker},
     {0},
 };

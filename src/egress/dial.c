@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "egress/bridge.h"
-#include "egress/guard.h"
+#include "sandbox/network/guard.h"
 #include "egress/socks.h"
 #include "http/client.h"
 

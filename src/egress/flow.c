@@ -11,7 +11,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "egress/dial.h"
-#include "egress/guard.h"
+#include "sandbox/network/guard.h"
 #include "egress/hello.h"
 #include "egress/lookup.h"
 #include "egress/models.h"

@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "egress/authority.h"
-#include "egress/upstream.h"
+#include "sandbox/network/upstream.h"
 #include "supervisor/instance.h"
 
 struct service {

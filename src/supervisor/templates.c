@@ -104,9 +104,11 @@ int template_use(struct supervisor *supervisor, const struct sandbox_spec *spec,
         capacity_admit(supervisor, &spec->size, err) < 0)
         return err->code;
     template->used_at = clock_now_ms();
-    if (template->pool < supervisor->settings->pool && !stack_is_transient(template->root) &&
-        template->pool++ == 0)
-        template->pooled = *spec;
+    if (template->pool < supervisor->settings->pool && !stack_is_transient(template->root)) {
+        if (template->pool == 0)
+            template->pooled = *spec;
+        template->pool++;
+    }
     *ret_template = template;
     return 0;
 }

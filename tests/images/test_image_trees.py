@@ -2,8 +2,10 @@
 
 import gzip
 import os
+import re
 import struct
 import tarfile
+from pathlib import Path
 
 import e2b
 import pytest
@@ -13,6 +15,7 @@ from harness import template_root, wait_until
 from harness.host import host_uid, read_all
 from harness.images import hard_link, member, run, symlink, tar
 
+PROC = Path("/proc")
 CAP_NET_BIND_SERVICE = struct.pack("<5I", 0x02000001, 1 << 10, 0, 0, 0).decode()
 FIRST = tar(
     member("opt/"),
@@ -186,13 +189,16 @@ def test_the_unpacker_is_confined(lab, make_front):
 
     def unpackers():
         """The server's processes that have a filter, and only the capabilities for files."""
-        commands = read_all("/proc", "cmdline")
+        statuses = read_all("/proc", "status")
+
+        def children(pid):
+            return [int(path.name) for path, text in statuses.items() if f"PPid:\t{pid}\n" in text]
+
         return [
-            int(path.name)
-            for path, status in read_all("/proc", "status").items()
-            if str(lab.server.data) in commands.get(path, "")
-            and "CapEff:\t000000008000001b" in status
-            and "Seccomp:\t2" in status
+            pid
+            for worker in children(lab.server.process.pid)
+            for pid in children(worker)
+            if re.search("CapEff:\t000000008000001b\n.*Seccomp:\t2", statuses[PROC / f"{pid}"], re.S)
         ]
 
     def look(request):
@@ -204,7 +210,8 @@ def test_the_unpacker_is_confined(lab, make_front):
                 if os.readlink(f"/proc/{pid}/ns/{kind}")
                 == os.readlink(f"/proc/{lab.server.process.pid}/ns/{kind}")
             ]
-            seen.append((host_uid(pid) != 0, os.listdir(f"/proc/{pid}/root"), shared))
+            environ = (PROC / f"{pid}/environ").read_bytes()
+            seen.append((host_uid(pid) != 0, os.listdir(f"/proc/{pid}/root"), shared, environ))
 
     lab.build(f"{make_front(meddle=look).address}/{name}")
-    assert seen == [(True, [], [])]
+    assert seen == [(True, [], [], b"")]

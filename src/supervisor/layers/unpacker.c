@@ -36,11 +36,14 @@
 enum {
     UNPACKER_FD_INPUT,
     UNPACKER_FD_TREE = 3,
+    UNPACKER_FD_REPORT,
+    UNPACKER_FD_EMPTY,
     UNPACKER_FD_COUNT
 };
 
 /* In shared memory, and not to be believed. */
 struct unpacker_report {
+    struct extract_limits limits;
     struct error error;
     uint64_t bytes;
     size_t opaque_length;
@@ -71,18 +74,13 @@ static int set_limit(int resource, rlim_t value)
     return setrlimit(resource, &(struct rlimit){value, value});
 }
 
-static int confine(int control, int input, const char *empty, struct error *err)
+static int confine(struct error *err)
 {
-    int fds[UNPACKER_FD_COUNT] = {[UNPACKER_FD_INPUT] = input, -1, -1};
-    char go;
-
     /* The layer is not the root, or the C library could be made to load modules from it. */
-    if (unix_receive(control, &go, 1, &fds[UNPACKER_FD_TREE], 1) != 1 || chroot(empty) < 0 ||
-        chdir("/") < 0 || setresgid(0, 0, 0) < 0 || setgroups(0, NULL) < 0 ||
-        setresuid(0, 0, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
-        fd_arrange(fds, UNPACKER_FD_COUNT) < 0 || set_limit(RLIMIT_DATA, MEMORY_MAX) < 0 ||
-        set_limit(RLIMIT_CPU, CPU_SECONDS_MAX) < 0 || set_limit(RLIMIT_NOFILE, 16) < 0 ||
-        confine_keep_capabilities(FILE_CAPABILITIES, 0) < 0)
+    if (fchdir(UNPACKER_FD_EMPTY) < 0 || chroot(".") < 0 ||
+        close_range(UNPACKER_FD_REPORT, UNPACKER_FD_EMPTY, 0) < 0 ||
+        set_limit(RLIMIT_DATA, MEMORY_MAX) < 0 || set_limit(RLIMIT_CPU, CPU_SECONDS_MAX) < 0 ||
+        set_limit(RLIMIT_NOFILE, 16) < 0 || confine_keep_capabilities(FILE_CAPABILITIES, 0) < 0)
         return fail_errno(err, "confine the unpacker");
     umask(0);
 
@@ -90,19 +88,47 @@ static int confine(int control, int input, const char *empty, struct error *err)
     return r < 0 ? fail_code(err, r, "confine the unpacker") : 0;
 }
 
-static _Noreturn void run_unpacker(int control, int input, const char *empty,
-                                   const struct extract_limits *limits,
-                                   struct unpacker_report *report)
+static struct unpacker_report *map_report(int fd)
 {
+    void *report =
+        mmap(NULL, sizeof(struct unpacker_report), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    return report == MAP_FAILED ? NULL : report;
+}
+
+int unpacker_run(struct error *err)
+{
+    struct unpacker_report *report = getpid() == 1 ? map_report(UNPACKER_FD_REPORT) : NULL;
     struct extracted result = {.opaque = BUFFER(OPAQUE_MAX)};
 
-    if (confine(control, input, empty, &report->error) < 0 ||
-        layer_extract(UNPACKER_FD_INPUT, UNPACKER_FD_TREE, limits, &result, &report->error) < 0)
+    if (!report)
+        return fail(err, -EINVAL, "only the supervisor starts the unpacker");
+    if (confine(&report->error) < 0 || layer_extract(UNPACKER_FD_INPUT, UNPACKER_FD_TREE,
+                                                     &report->limits, &result, &report->error) < 0)
         _exit(1);
     report->bytes = result.bytes;
     report->opaque_length = result.opaque.len;
     memcpy(report->opaque, buffer_text(&result.opaque), result.opaque.len);
     _exit(0);
+}
+
+/* A new program has none of the supervisor's memory, arguments or environment. */
+static int exec_unpacker(int control, int input, int report, const char *empty, struct error *err)
+{
+    int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    int fds[UNPACKER_FD_COUNT] = {
+        [UNPACKER_FD_INPUT] = input,
+        null,
+        null,
+        [UNPACKER_FD_REPORT] = report,
+        [UNPACKER_FD_EMPTY] = open(empty, O_PATH | O_CLOEXEC),
+    };
+    char go;
+
+    if (unix_receive(control, &go, 1, &fds[UNPACKER_FD_TREE], 1) == 1 && setresgid(0, 0, 0) == 0 &&
+        setgroups(0, NULL) == 0 && setresuid(0, 0, 0) == 0 && confine_set_limits() == 0 &&
+        prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && fd_arrange(fds, UNPACKER_FD_COUNT) == 0)
+        execve("/proc/self/exe", (char *[]){"areia", "unpacker", NULL}, (char *[]){NULL});
+    return fail_errno(err, "start the unpacker");
 }
 
 /* Through this mount, what the unpacker's user N makes belongs to N on disk. */
@@ -138,15 +164,21 @@ int unpacker_start(const struct draft *draft, const char *empty,
 
     if (uids_claim(draft->path, &unpacker->root_uid, err) < 0)
         return err->code;
-    unpacker->report = mmap(NULL, sizeof *unpacker->report, PROT_READ | PROT_WRITE,
-                            MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (unpacker->report == MAP_FAILED || pipe2(stream, O_CLOEXEC) < 0 ||
+    _auto_close_ int report = memfd_create("report", MFD_CLOEXEC);
+    if (report < 0 || ftruncate(report, sizeof *unpacker->report) < 0 ||
+        !(unpacker->report = map_report(report)))
+        return fail_errno(err, "start the unpacker");
+    unpacker->report->limits = *limits;
+    fail(&unpacker->report->error, -EIO, "the unpacker could not run");
+
+    if (pipe2(stream, O_CLOEXEC) < 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) < 0 ||
         (unpacker->pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments)) < 0)
         return fail_errno(err, "start the unpacker");
     if (unpacker->pid == 0) {
         close(control[0]);
-        run_unpacker(control[1], stream[0], empty, limits, unpacker->report);
+        exec_unpacker(control[1], stream[0], report, empty, &unpacker->report->error);
+        _exit(1);
     }
 
     _auto_close_ int ours = control[0];

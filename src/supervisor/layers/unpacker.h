@@ -20,6 +20,9 @@ int unpacker_start(const struct draft *draft, const char *empty,
                    const struct extract_limits *limits, struct unpacker *unpacker,
                    struct error *err);
 
+/* `areia unpacker`: the process itself. */
+int unpacker_run(struct error *err);
+
 /* Ends the input, waits, and completes the tree. */
 int unpacker_finish(struct unpacker *unpacker, const struct draft *draft, uint64_t *ret_bytes,
                     struct error *err);

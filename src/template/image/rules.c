@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "egress/guard.h"
+#include "sandbox/network/guard.h"
 #include "template/image/name.h"
 
 const struct option_spec image_options[] = {

@@ -1,7 +1,7 @@
 /* Where a pull may connect, and by which way. */
 #pragma once
 
-#include "egress/upstream.h"
+#include "sandbox/network/upstream.h"
 #include "template/image.h"
 
 struct rules {

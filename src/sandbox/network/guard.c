@@ -1,4 +1,4 @@
-#include "egress/guard.h"
+#include "sandbox/network/guard.h"
 
 #include <libmnl/libmnl.h>
 #include <linux/rtnetlink.h>

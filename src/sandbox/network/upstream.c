@@ -1,4 +1,4 @@
-#include "egress/upstream.h"
+#include "sandbox/network/upstream.h"
 
 #include <errno.h>
 #include <stdlib.h>
