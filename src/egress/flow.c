@@ -11,12 +11,12 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "egress/dial.h"
-#include "sandbox/network/guard.h"
 #include "egress/hello.h"
 #include "egress/lookup.h"
 #include "egress/models.h"
 #include "egress/web.h"
 #include "http/relay.h"
+#include "sandbox/network/guard.h"
 
 /* How long a client may take to speak: when its name decides, and when it is only good to know. */
 #define HELLO_NEEDED_MS 5000

@@ -86,7 +86,8 @@ int supervisor_template_remove(const struct instance *instance, const char *name
 int supervisor_template_trust(const struct instance *instance, const char *name,
                               const char *modules, struct error *err)
 {
-    struct call call = {REQUEST_TEMPLATE_TRUST, .request.layer.trusted = !!modules, .path = modules};
+    struct call call = {REQUEST_TEMPLATE_TRUST, .request.layer.trusted = !!modules,
+                        .path = modules};
     return ask_about_template(instance, call, name, err);
 }
 

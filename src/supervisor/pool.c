@@ -38,7 +38,8 @@ struct sandbox *pool_take(struct supervisor *supervisor, struct template *templa
             best = sandbox;
     }
     if (!best) {
-        loop_wake_by(supervisor, spec->isolation == ISOLATION_MICROVM ? 0 : NO_DEADLINE); /* to bake */
+        loop_wake_by(supervisor,
+                     spec->isolation == ISOLATION_MICROVM ? 0 : NO_DEADLINE); /* to bake */
         return NULL;
     }
 
@@ -105,6 +106,7 @@ void pool_drain(struct supervisor *supervisor, const struct template *template)
     const struct sandbox_spec vm = as_vm(template->pooled);
 
     for (size_t i = supervisor->sandbox_count; i-- > 0;)
-        if (is_spare(supervisor->sandboxes[i], &template->pooled) || is_spare(supervisor->sandboxes[i], &vm))
+        if (is_spare(supervisor->sandboxes[i], &template->pooled) ||
+            is_spare(supervisor->sandboxes[i], &vm))
             sandbox_end(supervisor, supervisor->sandboxes[i], END_KILLED);
 }

@@ -326,7 +326,8 @@ static bool is_well_formed(const struct supervisor_request *request)
            IS_TERMINATED(request->spec.template_name) && IS_TERMINATED(request->path) &&
            IS_TERMINATED(request->workspace.id) && IS_TERMINATED(request->workspace.target_id) &&
            IS_TERMINATED(request->layer.id) && IS_TERMINATED(request->layer.holder) &&
-           IS_TERMINATED(request->saved.id) && request->timeout_ms >= 0 && request->timeout_ms <= TIMEOUT_MAX_MS;
+           IS_TERMINATED(request->saved.id) && request->timeout_ms >= 0 &&
+           request->timeout_ms <= TIMEOUT_MAX_MS;
 }
 
 static int dispatch(struct supervisor *supervisor, struct call *call, struct error *err)

@@ -100,8 +100,7 @@ int template_use(struct supervisor *supervisor, const struct sandbox_spec *spec,
     struct template *template;
 
     if (template_find(supervisor, spec->template_name, &template, err) < 0 ||
-        vm_check_spec(spec, err) < 0 ||
-        capacity_admit(supervisor, &spec->size, err) < 0)
+        vm_check_spec(spec, err) < 0 || capacity_admit(supervisor, &spec->size, err) < 0)
         return err->code;
     template->used_at = clock_now_ms();
     if (template->pool < supervisor->settings->pool && !stack_is_transient(template->root)) {

@@ -110,8 +110,8 @@ int worker_start_builder(struct supervisor *supervisor, const struct sandbox *sa
         .zygote_socket = template->zygote.fd < 0 ? -1 : WORKER_FD_TOOL,
     };
     report.error.code = sandbox_is_vm(sandbox)
-        ? vm_launch(supervisor, template, record, &launched, &report.error)
-        : sandbox_launch(&supervisor->site, &order, &launched, &report.error);
+                            ? vm_launch(supervisor, template, record, &launched, &report.error)
+                            : sandbox_launch(&supervisor->site, &order, &launched, &report.error);
     report_launch(&report, &launched);
 }
 
@@ -120,7 +120,8 @@ static int list_changes(const struct sandbox *sandbox, const char *template_root
 {
     if (sandbox_is_vm(sandbox))
         return shell_read_changes(WORKER_FD_TOOL, ret_fd, err);
-    return stack_reveal(template_root, err) ?: changes_list(WORKER_FD_TOOL, template_root, ret_fd, err);
+    return stack_reveal(template_root, err)
+               ?: changes_list(WORKER_FD_TOOL, template_root, ret_fd, err);
 }
 
 int worker_start_eraser(struct supervisor *supervisor, const struct sandbox *sandbox, int *ret_fd,

@@ -1,4 +1,4 @@
-"""One network with no uplink, which holds the server, a registry, and the servers in front of it."""
+"""One network with no uplink holds the server, a registry, and whatever is in front of it."""
 
 import itertools
 import os

@@ -94,7 +94,9 @@ def test_a_redirect_carries_no_password(lab, make_front):
 
 def test_a_redirects_target_cannot_ask_for_the_password(lab, make_front):
     challenge = f'Bearer realm="http://127.0.0.1:{PORTS["storage"]}/token"'
-    storage = make_front("storage", meddle=lambda each: each.answer(401, WWW_Authenticate=challenge))
+    storage = make_front(
+        "storage", meddle=lambda each: each.answer(401, WWW_Authenticate=challenge)
+    )
     front = make_front(meddle=redirecting_to(f"http://{storage.address}"))
     assert "401" in lab.refusal(f"{front.address}/{lab.publish()}", USERNAME, PASSWORD)
     assert storage.requests and not storage.headers_for("/token")
@@ -148,7 +150,10 @@ def test_an_index_leads_to_this_hosts_image(lab, make_front):
     manifest = run("skopeo", "inspect", "--raw", lab.layout.source(ours))
 
     def entry(architecture, data=b"other", **more):
-        return {"digest": digest(data), "platform": {"os": "linux", "architecture": architecture, **more}}
+        return {
+            "digest": digest(data),
+            "platform": {"os": "linux", "architecture": architecture, **more},
+        }
 
     indexes = {
         "many": [entry("s390x"), entry(ARCHITECTURE, variant="v9"), entry(ARCHITECTURE, manifest)],

@@ -198,7 +198,9 @@ def test_the_unpacker_is_confined(lab, make_front):
             pid
             for worker in children(lab.server.process.pid)
             for pid in children(worker)
-            if re.search("CapEff:\t000000008000001b\n.*Seccomp:\t2", statuses[PROC / f"{pid}"], re.S)
+            if re.search(
+                "CapEff:\t000000008000001b\n.*Seccomp:\t2", statuses[PROC / f"{pid}"], re.S
+            )
         ]
 
     def look(request):

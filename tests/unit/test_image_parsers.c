@@ -37,10 +37,18 @@ static void names_are_read_as_docker_reads_them(void **state)
 static void a_bad_name_is_told_its_fault(void **state)
 {
     static const char *const cases[][2] = {
-        {"", "empty"},           {"https://a.com/b", "leave out"}, {"Debian", "lower-case"},
-        {"a/../b", "repository"}, {"a.com/", "repository"},         {"a//b", "repository"},
-        {"a?b", "repository"},    {"a:", "tag"},                    {"a:..", "tag"},
-        {"a:b c", "tag"},         {"a@sha256:12", "digest"},        {"0x7f.1/a", "HOST"},
+        {"", "empty"},
+        {"https://a.com/b", "leave out"},
+        {"Debian", "lower-case"},
+        {"a/../b", "repository"},
+        {"a.com/", "repository"},
+        {"a//b", "repository"},
+        {"a?b", "repository"},
+        {"a:", "tag"},
+        {"a:..", "tag"},
+        {"a:b c", "tag"},
+        {"a@sha256:12", "digest"},
+        {"0x7f.1/a", "HOST"},
     };
 
     (void)state;
@@ -72,7 +80,8 @@ static void challenges_are_read(void **state)
 static void a_layers_paths_have_one_spelling(void **state)
 {
     static const char *const cases[][3] = {
-        {"", ".", ""}, {"./", ".", ""}, {"a", ".", "a"}, {"/a//./b/", "./a", "b"}, {"...", ".", "..."},
+        {"", ".", ""},       {"./", ".", ""}, {"a", ".", "a"}, {"/a//./b/", "./a", "b"},
+        {"...", ".", "..."},
     };
     struct tree_path path;
 

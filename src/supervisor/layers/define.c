@@ -110,7 +110,8 @@ static int make_durable(const struct instance *instance, const struct plan *plan
         synced = true;
         unlink(mark);
     }
-    return (synced ? syncfs(folder) : fsync(folder)) < 0 ? fail_errno(err, "store the template") : 0;
+    return (synced ? syncfs(folder) : fsync(folder)) < 0 ? fail_errno(err, "store the template")
+                                                         : 0;
 }
 
 int stack_define(const struct instance *instance, const char *name,

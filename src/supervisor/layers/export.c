@@ -19,7 +19,8 @@
 
 #define BLOCK_SIZE (256 * KIB)
 
-struct export {
+struct export
+{
     const struct export_source *source;
     struct archive *tar;
     struct archive_entry *entry;

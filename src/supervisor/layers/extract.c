@@ -228,8 +228,9 @@ int layer_extract(int tar_fd, int tree_fd, const struct extract_limits *limits,
     archive_read_support_filter_zstd(job.tar);
     archive_read_support_format_tar(job.tar);
     archive_read_support_format_empty(job.tar);
-    int r = archive_read_open_fd(job.tar, tar_fd, READ_SIZE) == ARCHIVE_OK ? add_entries(&job, err)
-                                                                           : fail_damaged(&job, err);
+    int r = archive_read_open_fd(job.tar, tar_fd, READ_SIZE) == ARCHIVE_OK
+                ? add_entries(&job, err)
+                : fail_damaged(&job, err);
     tree_leave(&job.tree);
     archive_read_free(job.tar);
     result->bytes = job.bytes;

@@ -16,5 +16,5 @@ struct intake {
 /* `expected_id` may be "". */
 int intake_stream(const struct intake *intake, int fd, const char *expected_id,
                   struct layer *ret_layer, struct error *err);
-int intake_sandbox(const struct intake *intake, const struct export_source *source,
+int intake_sandbox(const struct intake *intake, const struct export_source *sandbox,
                    struct layer *ret_layer, struct error *err);

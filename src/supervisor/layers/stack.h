@@ -31,7 +31,6 @@ int stack_read(const char *root, struct stack *ret_stack, struct error *err);
 /* The overlay's "lowerdir", relative to the folder, with `base` for the default template. */
 char *stack_lower_dirs(const struct stack *stack, const char *base);
 
-
 /* `folder` is a default template's. */
 int stack_pin(const char *folder, char ret_pin[static TEMPLATE_PIN_SIZE], struct error *err);
 

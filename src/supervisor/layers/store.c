@@ -124,7 +124,8 @@ static void delete_tree(const char *path)
 {
     struct error err;
 
-    if (subprocess_run((const char *[]){"rm", "-rf", "--one-file-system", path, NULL}, -1, &err) < 0)
+    if (subprocess_run((const char *[]){"rm", "-rf", "--one-file-system", path, NULL}, -1, &err) <
+        0)
         log_warning("delete %s: %s", path, err.message);
 }
 

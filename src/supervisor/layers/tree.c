@@ -11,7 +11,6 @@
 #include "base/fd.h"
 
 #define DEPTH_MAX 256
-#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
 int tree_path_parse(const char *text, struct tree_path *ret_path, struct error *err)
 {
@@ -40,7 +39,7 @@ int tree_path_parse(const char *text, struct tree_path *ret_path, struct error *
 int tree_open_beneath(int root, const char *path, unsigned long long more_resolve_flags)
 {
     struct open_how how = {
-        .flags = FOLDER_FLAGS,
+        .flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC,
         .resolve = RESOLVE_BENEATH | RESOLVE_NO_XDEV | RESOLVE_NO_MAGICLINKS | more_resolve_flags,
     };
     int fd;
@@ -128,18 +127,22 @@ int tree_unlink(struct tree *tree, const char *name)
     return r < 0 && errno == EISDIR ? unlinkat(tree->folder, name, AT_REMOVEDIR) : r;
 }
 
+static int make_and_open(int parent, const char *name)
+{
+    if (mkdirat(parent, name, 0755) < 0 && errno != EEXIST)
+        return -1;
+    return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
 int tree_make_folder(struct tree *tree, const char *name, int *ret_fd, struct error *err)
 {
-    if (mkdirat(tree->folder, name, 0755) < 0 && errno != EEXIST)
-        return fail_errno(err, "create a folder");
-    *ret_fd = openat(tree->folder, name, FOLDER_FLAGS | O_NOFOLLOW);
+    *ret_fd = make_and_open(tree->folder, name);
     if (*ret_fd >= 0)
         return 0;
 
     /* A whiteout or a file had the name, and hid the layers below. The folder must too. */
     if (errno != ENOTDIR || unlinkat(tree->folder, name, 0) < 0 ||
-        mkdirat(tree->folder, name, 0755) < 0 ||
-        (*ret_fd = openat(tree->folder, name, FOLDER_FLAGS | O_NOFOLLOW)) < 0)
+        (*ret_fd = make_and_open(tree->folder, name)) < 0)
         return fail_errno(err, "create a folder");
     return tree_mark_opaque(tree, name, err);
 }

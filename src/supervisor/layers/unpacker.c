@@ -29,7 +29,7 @@
 #define OPAQUE_MAX (8 * MIB)
 #define MEMORY_MAX (512 * MIB)
 #define CPU_SECONDS_MAX 1800
-#define FILE_CAPABILITIES                                                              \
+#define FILE_CAPABILITIES                                                                     \
     (1ULL << CAP_CHOWN | 1ULL << CAP_DAC_OVERRIDE | 1ULL << CAP_FOWNER | 1ULL << CAP_FSETID | \
      1ULL << CAP_SETFCAP)
 
@@ -53,10 +53,10 @@ struct unpacker_report {
 static int load_filter(void)
 {
     static const char *const calls[] = {
-        "read",    "pwrite64",   "close",    "lseek",     "fstat",     "newfstatat", "fstatfs",
-        "openat",  "openat2",    "mkdirat",  "mknodat",   "symlinkat", "linkat",     "unlinkat",
-        "fchmod",  "fchownat",   "fsetxattr", "ftruncate", "utimensat", "brk",        "munmap",
-        "mremap",  "getrandom",  "futex",    "exit_group",
+        "read",   "pwrite64",  "close",     "lseek",      "fstat",     "newfstatat", "fstatfs",
+        "openat", "openat2",   "mkdirat",   "mknodat",    "symlinkat", "linkat",     "unlinkat",
+        "fchmod", "fchownat",  "fsetxattr", "ftruncate",  "utimensat", "brk",        "munmap",
+        "mremap", "getrandom", "futex",     "exit_group",
     };
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
     if (!filter)
@@ -231,6 +231,6 @@ int unpacker_finish(struct unpacker *unpacker, const struct draft *draft, uint64
         return pass_on(&report->error, err);
 
     *ret_bytes = report->bytes;
-    return mark_opaque(
-        draft, (struct slice){report->opaque, MIN(report->opaque_length, OPAQUE_MAX)}, err);
+    return mark_opaque(draft,
+                       (struct slice){report->opaque, MIN(report->opaque_length, OPAQUE_MAX)}, err);
 }

@@ -188,7 +188,8 @@ int rootfs_assemble(const struct rootfs_parts *parts, struct error *err)
 
 int rootfs_assemble_for_zygote(const char *template_root, struct error *err)
 {
-    if (stack_reveal(template_root, err) < 0 || bind_read_only(template_root, "root", -1, err) < 0 || mount_devices(0, err) < 0)
+    if (stack_reveal(template_root, err) < 0 ||
+        bind_read_only(template_root, "root", -1, err) < 0 || mount_devices(0, err) < 0)
         return err->code;
     return bind_read_only("tools", "root" GUEST_TOOLS, -1, err);
 }

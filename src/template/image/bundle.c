@@ -36,8 +36,9 @@ static int open_archive(int fd, struct archive **ret_tar, struct error *err)
     archive_read_support_filter_gzip(*ret_tar);
     archive_read_support_filter_zstd(*ret_tar);
     archive_read_support_format_tar(*ret_tar);
-    return archive_read_open_fd(*ret_tar, fd, 256 * KIB) == ARCHIVE_OK ? 0
-                                                                       : fail_damaged(*ret_tar, err);
+    return archive_read_open_fd(*ret_tar, fd, 256 * KIB) == ARCHIVE_OK
+               ? 0
+               : fail_damaged(*ret_tar, err);
 }
 
 /* Paths are only ever looked up in tables, and `docker save` links one folder up. */
@@ -45,7 +46,8 @@ static const char *plain_path(const char *path)
 {
     struct slice rest = slice_of(path ?: "");
 
-    while (slice_take_prefix(&rest, "./") || slice_take_prefix(&rest, "../")) {}
+    while (slice_take_prefix(&rest, "./") || slice_take_prefix(&rest, "../")) {
+    }
     return rest.ptr;
 }
 
@@ -103,7 +105,8 @@ int bundle_open(int fd, struct bundle *bundle, struct error *err)
         const char *target = archive_entry_symlink(entry) ?: archive_entry_hardlink(entry);
 
         if (archive_entry_size(entry) > expanded_max - archive_filter_bytes(tar, 0))
-            return fail(err, -EFBIG, "an archive can expand to at most %d times its size, and 256 GB",
+            return fail(err, -EFBIG,
+                        "an archive can expand to at most %d times its size, and 256 GB",
                         EXPANSION_MAX);
         if (target)
             json_object_set_new(bundle->links, path, json_string(plain_path(target)));
@@ -185,7 +188,8 @@ int bundle_unpack(const struct bundle *bundle, const struct image_job *job, cons
 
     for (size_t i = 0; i < image->layer_count; i++)
         if (!image_job_has_layer(job, &image->layers[i]))
-            json_object_set_new(wanted, resolve(bundle, json_string_value(json_array_get(paths, i))),
+            json_object_set_new(wanted,
+                                resolve(bundle, json_string_value(json_array_get(paths, i))),
                                 json_integer((json_int_t)i));
     if (unpack_members(bundle, job, wanted, image, err) < 0)
         return err->code;

@@ -182,7 +182,8 @@ static int request(struct hop *hop, const char *url, const struct origin *first,
         return fail(err, -EPERM, "the registry points to %s without TLS", server);
 
     memset(fetch->complaint, 0, sizeof fetch->complaint);
-    CURLcode code = perform(hop, url, origin_equal(&hop->origin, first) ? fetch->authorization : NULL);
+    CURLcode code =
+        perform(hop, url, origin_equal(&hop->origin, first) ? fetch->authorization : NULL);
     if (hop->result < 0 || code == CURLE_OK)
         return hop->result;
     if (code == CURLE_COULDNT_CONNECT && hop->refusal)

@@ -63,16 +63,17 @@ static void *await_verdict(void *argument)
     struct feed *feed = argument;
     struct layer stored;
 
-    feed->verdict.code = supervisor_layer_unpack(feed->job->instance, feed->pipe[0],
-                                                 feed->job->team_id, feed->layer->id, &stored,
-                                                 &feed->verdict);
+    feed->verdict.code =
+        supervisor_layer_unpack(feed->job->instance, feed->pipe[0], feed->job->team_id,
+                                feed->layer->id, &stored, &feed->verdict);
     if (feed->verdict.code == 0)
         feed->layer->bytes = stored.bytes;
     close_fd(&feed->pipe[0]);
     return NULL;
 }
 
-int feed_open(const struct image_job *job, struct layer *layer, struct feed *feed, struct error *err)
+int feed_open(const struct image_job *job, struct layer *layer, struct feed *feed,
+              struct error *err)
 {
     *feed = (struct feed){job, layer};
     if (pipe2(feed->pipe, O_CLOEXEC) < 0)

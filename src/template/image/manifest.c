@@ -112,10 +112,12 @@ int config_read(const json_t *config, struct image *image, struct error *err)
     const char *user = "", *workdir = "";
 
     if (!runs_here(config))
-        return fail(err, -ENOEXEC, "the image is for %.20s/%.20s, and this host is linux/" ARCHITECTURE,
+        return fail(err, -ENOEXEC,
+                    "the image is for %.20s/%.20s, and this host is linux/" ARCHITECTURE,
                     text_of(config, "os"), text_of(config, "architecture"));
     image->env = json_object();
-    if (read_env(settings, image->env, err) < 0 || json_read_text(settings, "User", &user, err) < 0 ||
+    if (read_env(settings, image->env, err) < 0 ||
+        json_read_text(settings, "User", &user, err) < 0 ||
         json_read_text(settings, "WorkingDir", &workdir, err) < 0)
         return fail_context(err, "the image's configuration");
     image->user = xstrdup(user);
@@ -140,8 +142,8 @@ static int read_layer(const json_t *descriptor, struct layer *layer, struct erro
     int64_t size = 0;
 
     if (type[0] && (!strstr(type, ".tar") || strstr(type, "encrypted")))
-        return fail(err, -ENOEXEC, "the image has a layer of type '%.100s', which is no tar archive",
-                    type);
+        return fail(err, -ENOEXEC,
+                    "the image has a layer of type '%.100s', which is no tar archive", type);
     if (read_digest(descriptor, layer->id, err) < 0)
         return err->code;
     if (json_require(descriptor, "size", err) < 0 ||

@@ -68,7 +68,8 @@ static const char *parse(struct slice text, struct image_name *name)
              !consists_of(name->tag, RANDOM_ALPHANUMERIC UPPER_CASE "._-"))
         return "a tag is at most 128 letters, digits, '_', '.' and '-'";
 
-    bool official = strcmp(name->registry, DEFAULT_REGISTRY) == 0 && !memchr(path.ptr, '/', path.len);
+    bool official =
+        strcmp(name->registry, DEFAULT_REGISTRY) == 0 && !memchr(path.ptr, '/', path.len);
     size_t length = (size_t)snprintf(name->repository, sizeof name->repository, "%s%.*s",
                                      official ? "library/" : "", SLICE_ARG(path));
     if (length >= sizeof name->repository || !is_repository(name->repository))

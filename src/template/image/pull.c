@@ -137,14 +137,16 @@ static int try_sources(const struct rules *rules, const struct image_name *name,
         image_job_log(rules->job, "The mirror %s failed: %s", url, err->message);
     }
     if (rules->job->only_named_registries && !insecure)
-        return r ?: fail(err, -EPERM,
-                         "the team's network ceiling allows only registries that the operator has "
-                         "named, and %s is not one",
-                         name->registry);
+        return r
+                   ?: fail(
+                          err, -EPERM,
+                          "the team's network ceiling allows only registries that the operator has "
+                          "named, and %s is not one",
+                          name->registry);
 
-    _auto_free_ char *url =
-        xasprintf("%s://%s%s", insecure ? "http" : "https",
-                  strcmp(name->registry, DEFAULT_REGISTRY) == 0 ? "registry-1." : "", name->registry);
+    _auto_free_ char *url = xasprintf(
+        "%s://%s%s", insecure ? "http" : "https",
+        strcmp(name->registry, DEFAULT_REGISTRY) == 0 ? "registry-1." : "", name->registry);
     return pull_from(rules, url, true, name, ret_image, err);
 }
 

@@ -53,7 +53,8 @@ static int take_text(void *context, struct slice bytes, struct error *err)
 }
 
 /* Only the words of a registry's own errors are shown, and never another server's page. */
-static int fail_status(const struct registry *registry, const struct fetch *fetch, struct error *err)
+static int fail_status(const struct registry *registry, const struct fetch *fetch,
+                       struct error *err)
 {
     _auto_json_ json_t *body = NULL;
     const char *message = NULL;
@@ -202,7 +203,8 @@ static int get(struct registry *registry, const char *kind, const char *referenc
         if (fruitless > RETRIES || attempts == ATTEMPTS_MAX || fetch->retry_after_ms > PAUSE_MAX_MS)
             return fetch->received == 0
                        ? r
-                       : fail_context(err, "the download was cut at %" PRIu64 " of %" PRIu64 " bytes",
+                       : fail_context(err,
+                                      "the download was cut at %" PRIu64 " of %" PRIu64 " bytes",
                                       fetch->received, size);
         image_job_log(job, "Retrying: %s", err->message);
         if (fruitless > 0 &&
