@@ -58,7 +58,7 @@ payload = custom_target(
   command: [find_program('scripts/lib/pack-payload'), '@OUTPUT@', '@DEPFILE@', '@INPUT@'],
 )
 
-executable(
+areia = executable(
   'areia', 'src/cli/main.c', payload,
   include_directories: includes, link_whole: host, link_with: foundation,
   dependencies: host_dependencies, install: true,
@@ -66,4 +66,6 @@ executable(
 
 if get_option('unit_tests')
   subdir('tests/unit')
+else
+  subdir('deploy')
 endif

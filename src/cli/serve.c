@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/config.h"
+#include "cli/serve.h"
 #include "egress/egress.h"
 #include "supervisor/cgroup/cgroup.h"
 #include "supervisor/client.h"
@@ -40,8 +41,8 @@ static const struct option_spec serve_options[] = {
     {OPTION_FLAG, SETTING(log_json), "log-json", .help = "Write each line of the log as JSON"},
     {OPTION_TEXT, SETTING(isolation), "isolation", .placeholder = "LEVEL", .fallback = "namespace",
      .help = "The weakest level that a sandbox gets: namespace or microvm"},
-    {OPTION_TEXT, SETTING(supervisor.vm_accel), "vm-accel", .placeholder = "NAME", .fallback = "kvm",
-     .help = "What runs VMs: kvm, or tcg to emulate them, which is much slower"},
+    {OPTION_TEXT, SETTING(supervisor.vm_accel), "vm-accel", .placeholder = "NAME",
+     .fallback = "kvm", .help = "What runs VMs: kvm, or tcg to emulate them, which is much slower"},
     {OPTION_GROUP, SETTING(supervisor), .group = supervisor_options},
     {OPTION_GROUP, SETTING(gateway), .group = gateway_options},
     {OPTION_GROUP, SETTING(egress), .group = egress_options},
@@ -136,8 +137,8 @@ static int run_serve(const void *context, char **args, struct error *err)
     if (!settings->supervisor.tls_cert != !settings->supervisor.tls_key)
         return fail(err, -EINVAL, "--tls-cert and --tls-key go together");
     if (egress_check_settings(&settings->egress, err) < 0 ||
-        open_instance(settings, true, &instance, err) < 0 ||
-        take_cgroup_scope(err) < 0 || supervisor_lock(&instance, &lock, err) < 0 ||
+        open_instance(settings, true, &instance, err) < 0 || take_cgroup_scope(err) < 0 ||
+        supervisor_lock(&instance, &lock, err) < 0 ||
         listen_on(settings->listen, &listener, address, err) < 0 ||
         instance_write_address(&instance, address, err) < 0)
         return err->code;
@@ -181,25 +182,28 @@ static int run_unpacker(const void *settings, char **args, struct error *err)
     return unpacker_run(err);
 }
 
-static int run_stop(const void *settings, char **args, struct error *err)
+int serve_stop(const struct instance *instance, struct error *err)
 {
     _auto_close_ int lock = -1;
-    struct instance instance;
 
-    (void)args;
     log_set_name("stop");
-    if (instance_open(settings, false, &instance, err) < 0)
-        return err->code;
-
     /* A server that is starting or leaving holds the lock but does not answer. */
-    for (int r; (r = supervisor_lock(&instance, &lock, err)) < 0; clock_sleep_ms(10)) {
+    for (int r; (r = supervisor_lock(instance, &lock, err)) < 0; clock_sleep_ms(10)) {
         if (r != -EBUSY)
             return r;
-        r = supervisor_stop(&instance, err);
+        r = supervisor_stop(instance, err);
         if (r < 0 && r != -ECONNREFUSED && r != -ECONNRESET && r != -EPIPE && r != -EALREADY)
             return r;
     }
-    return supervisor_clean_up(&instance, err);
+    return supervisor_clean_up(instance, err);
+}
+
+static int run_stop(const void *settings, char **args, struct error *err)
+{
+    struct instance instance;
+
+    (void)args;
+    return instance_open(settings, false, &instance, err) ?: serve_stop(&instance, err);
 }
 
 const struct command serve_commands[] = {

@@ -1,0 +1,51 @@
+"""`areia uninstall`."""
+
+import signal
+import subprocess
+
+import pytest
+from e2b import Sandbox, Volume
+
+
+def traces(server, sandbox):
+    """What the host still holds of a server: loop devices, and its sandbox's cgroups."""
+    loops = subprocess.run(["losetup", "--list"], capture_output=True, text=True).stdout
+    places = ["find", "/sys/fs/cgroup", "/run/areia", "-name", sandbox.sandbox_id]
+    found = subprocess.run(places, capture_output=True, text=True).stdout.split()
+    ours = server.folder.name, sandbox.sandbox_id
+    return found + [loop for loop in loops.splitlines() if any(name in loop for name in ours)]
+
+
+@pytest.mark.parametrize("server_died", [False, True])
+def test_nothing_runs_afterwards_and_the_data_stays(make_server, server_died):
+    server = make_server()
+    with server.activated():
+        volume = Volume.create("kept")
+        sandbox = Sandbox.create(volume_mounts={"/data": volume})
+        sandbox.commands.run("echo hello >/data/note")
+        if server_died:
+            server.terminate(signal.SIGKILL)
+        assert traces(server, sandbox)
+
+        assert "The data stays" in server.admin("uninstall").stdout
+        server.process.wait(60)
+        assert traces(server, sandbox) == []
+
+        server.start()
+        assert volume.read_file("/note") == "hello\n"
+
+
+def test_data_is_deleted_when_told_but_no_file_of_anyone_else(make_server):
+    server = make_server()
+    with server.activated():
+        Volume.create("doomed").write_file("/note", "x")
+        Sandbox.create().pause()
+    (server.data / "thesis.txt").write_text("mine")
+
+    assert "The folder stays" in server.admin("uninstall", "--delete-data").stdout
+    assert [path.name for path in server.data.iterdir()] == ["thesis.txt"]
+
+    (server.data / "thesis.txt").unlink()
+    server.admin("uninstall", "--delete-data")
+    assert not server.data.exists()
+    server.admin("uninstall", "--delete-data")
