@@ -58,7 +58,8 @@ guest_programs += shared_module(
   gnu_symbol_visibility: 'hidden', link_args: ['-Wl,--exclude-libs,ALL'],
 )
 
+# Loaded by the tools tree's CRIU, where no sanitizer's runtime is.
 guest_programs += shared_module(
-  'areia-owner', 'checkpoint/owner.c',
-  gnu_symbol_visibility: 'hidden', override_options: ['b_sanitize=none'],
+  'areia-shim', 'checkpoint/shim.c', gnu_symbol_visibility: 'hidden',
+  override_options: ['b_sanitize=none'],
 )

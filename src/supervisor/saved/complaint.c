@@ -64,6 +64,13 @@ static int find_pid(struct slice line)
     return 0;
 }
 
+/* CRIU calls these errors, and carries on. */
+static bool is_harmless(struct slice text)
+{
+    return slice_starts_with(text, "tun: Unable to create tun") ||
+           slice_starts_with(text, "rlimit: Can't setup RLIMIT_NOFILE for self");
+}
+
 /* An error's line is "... Error (FILE:LINE): TEXT". */
 void complaint_parse_criu(struct slice log, struct complaint *ret_complaint)
 {
@@ -72,7 +79,7 @@ void complaint_parse_criu(struct slice log, struct complaint *ret_complaint)
 
     ret_complaint->pid = 0;
     for (struct slice line; slice_take_field(&log, '\n', &line);) {
-        if (!skip_past(&line, "Error (") || !skip_past(&line, "): "))
+        if (!skip_past(&line, "Error (") || !skip_past(&line, "): ") || is_harmless(line))
             continue;
         int pid = find_pid(line);
         ret_complaint->pid = ret_complaint->pid ?: pid;

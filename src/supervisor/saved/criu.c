@@ -128,7 +128,7 @@ static int enter_jail(const struct criu *criu, struct error *err)
         mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 || chdir(criu->task->site->stage) < 0)
         return fail_errno(err, "make its namespaces");
     /* In /run it keeps what it has learnt about the kernel, which takes it a while. */
-    if (network_set_up((int[NETWORK_FDS_MAX]){0}, err) < 0 || directory_make("criu", 0700, err) < 0)
+    if (network_raise_loopback(err) < 0 || directory_make("criu", 0700, err) < 0)
         return err->code;
     if (bind_folder(root, JAIL, MS_RDONLY) < 0 || bind_folder("criu", JAIL "/run", 0) < 0 ||
         bind_folder("tools", JAIL GUEST_TOOLS, MS_RDONLY) < 0 ||
@@ -137,6 +137,8 @@ static int enter_jail(const struct criu *criu, struct error *err)
         mount("tmpfs", JAIL "/dev", "tmpfs", MS_NOSUID, "mode=755") < 0 ||
         mknod(JAIL "/dev/null", S_IFCHR, makedev(1, 3)) < 0 || chmod(JAIL "/dev/null", 0666) < 0 ||
         mknod(JAIL "/dev/zero", S_IFCHR | 0600, makedev(1, 5)) < 0 ||
+        mkdir(JAIL "/dev/pts", 0755) < 0 ||
+        mount("devpts", JAIL "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, NULL) < 0 ||
         mount("tmpfs", JAIL CRIU_MOUNTS, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") < 0 ||
         mount_given(criu) < 0)
         return fail_errno(err, "assemble its root");
@@ -185,8 +187,8 @@ static int become_criu(struct criu *criu, struct error *err)
 {
     _auto_free_ char **argv = xcalloc(criu->arguments.len + 1, sizeof *argv);
     _auto_free_ char *owner = xasprintf("AREIA_OWNER=%u", criu->owner);
-    char *environment[] = {"PATH=/usr/sbin:/usr/bin", criu->doors ? owner : NULL,
-                           "LD_PRELOAD=" GUEST_TOOLS "/libareia-owner.so", NULL};
+    char *environment[] = {"PATH=/usr/sbin:/usr/bin", owner,
+                           "LD_PRELOAD=" GUEST_TOOLS "/libareia-shim.so", NULL};
     size_t count = 0;
 
     for (size_t at = 0; at < criu->arguments.len; at += strlen(argv[count++]) + 1)

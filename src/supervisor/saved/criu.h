@@ -24,9 +24,8 @@ struct criu {
     char *revised_name; /* unless NULL, the image that is to read as `revised` */
     struct buffer revised;
 
-    /* For a restore: the cgroups to run in, and who is to own the new user namespace. */
-    const struct cgroup_doors *doors;
-    uid_t owner;
+    uid_t owner;                      /* the sandbox's root */
+    const struct cgroup_doors *doors; /* for a restore: the cgroups to run in */
 
     /* CRIU waits for this at "post-dump", "setup-namespaces" and "post-restore", and gives up if
      * it fails. `pid` is that of the sandbox's first process. */

@@ -60,7 +60,8 @@ int saved_image_create(const struct instance *instance, const struct saved_order
         return err->code;
     if (access(ret_image->path, F_OK) == 0)
         return fail(err, -EEXIST, "the saved state exists");
-    ret_image->file = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    ret_image->store = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    ret_image->file = openat(ret_image->store, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (ret_image->file < 0 || flock(ret_image->file, LOCK_EX) < 0 ||
         ftruncate(ret_image->file, (off_t)(size_mb * MIB)) < 0)
         return fail_errno(err, "create an image in %s", folder);
@@ -102,14 +103,14 @@ int saved_image_publish(struct saved_image *image, bool durable, uint64_t *ret_b
         return err->code;
     if (seal(image) < 0 || (durable && fsync(image->file) < 0) || fstat(image->file, &file) < 0)
         return fail_errno(err, "write the saved state");
-    if (linkat(image->file, "", AT_FDCWD, image->path, AT_EMPTY_PATH) < 0)
+    if (linkat(image->file, "", image->store, basename(image->path), AT_EMPTY_PATH) < 0)
         return fail_errno(err, "name the saved state");
 
     *ret_bytes = (uint64_t)file.st_blocks * S_BLKSIZE;
     /* The first fsync() knew of no link to the file. */
-    if (durable && fsync(image->file) < 0)
+    if (durable && (fsync(image->file) < 0 || fsync(image->store) < 0))
         return fail_errno(err, "write the saved state");
-    return durable ? file_sync_parent(image->path, err) : 0;
+    return 0;
 }
 
 static int try_mount(struct saved_image *image, struct error *err)

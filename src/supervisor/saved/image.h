@@ -35,7 +35,7 @@ struct manifest {
 
 struct saved_image {
     char *path;
-    int file;
+    int store, file; /* of a new one: DATA/saved, and the image in it */
     int mount;
     int folder; /* the encrypted one */
     struct manifest manifest;

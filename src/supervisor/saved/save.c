@@ -138,6 +138,7 @@ static int dump(struct saving *saving, struct error *err)
     criu_prepare(&criu, task, "dump");
     criu.at_stage = copy_files_after_dump;
     criu.context = saving;
+    criu.owner = saving->source->root_uid;
     criu_add_fd(&criu, saving->source->lock);
     add_dump_options(&criu, saving);
     if (survey_mounts(&survey, saving->source->guest_pid, err) < 0 ||
