@@ -33,6 +33,7 @@ const struct option_spec api_options[] = {
      .placeholder = "N", .fallback = "10000", .min = 0, .max = 1000000,
      .help = "Keep them for at most this many ended sandboxes"},
     {OPTION_GROUP, offsetof(struct api_settings, master), .group = master_options},
+    {OPTION_GROUP, offsetof(struct api_settings, builder), .group = builder_options},
     {0},
 };
 
@@ -95,6 +96,11 @@ int api_start(const struct instance *instance, const struct api_settings *settin
     tasks = (struct tasks){{call.store, call.vault}, call.sandboxes, call.models, call.ledger};
     call.tasks = &tasks;
     if (tasks_recover(&tasks, err) < 0)
+        return err->code;
+
+    const struct builder_setup building = {instance, call.store, call.sandboxes, settings->builder,
+                                           LEDGER_OWNER};
+    if (builder_start(&building, &call.builder, err) < 0)
         return err->code;
 
     *ret_api = xcalloc(1, sizeof **ret_api);

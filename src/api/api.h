@@ -3,6 +3,7 @@
 
 #include "http/exchange.h"
 #include "sandbox/sandbox.h"
+#include "template/builder.h"
 #include "vault/master.h"
 
 struct api;
@@ -12,6 +13,7 @@ struct trace;
 struct api_settings {
     int64_t retention_days, retention_count;
     struct master_settings master;
+    struct builder_settings builder;
 };
 
 extern const struct option_spec api_options[];

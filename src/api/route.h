@@ -9,6 +9,7 @@
 #define API_PAGE_MAX 100
 #define API_PATH_ARGUMENTS_MAX 3
 
+struct builder;
 struct ledger;
 struct models;
 struct network;
@@ -29,6 +30,7 @@ struct api_call {
     struct network *network;
     struct sandboxes *sandboxes;
     struct workspaces *workspaces;
+    struct builder *builder;
     const struct seed *volume_seed;
     const char *metrics_token;
     const char *domain;
@@ -71,6 +73,8 @@ extern const struct api_route telemetry_routes[];
 extern const struct api_route secret_routes[];
 extern const struct api_route network_routes[];
 extern const struct api_route receipt_routes[];
+extern const struct api_route template_routes[];
+extern const struct api_route template_build_routes[];
 extern const struct api_route monitoring_routes[];
 extern const struct api_route credit_routes[];
 extern const struct api_route model_routes[];

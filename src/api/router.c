@@ -16,7 +16,7 @@
 static const struct api_route *const tables[] = {
     telemetry_routes, sandbox_routes, pausing_routes, listing_routes,    secret_routes,
     network_routes,   volume_routes,  receipt_routes, monitoring_routes, credit_routes, mcp_routes, model_routes,
-    task_routes,
+    task_routes, template_routes, template_build_routes,
 };
 
 /* The parts of E2B's API that a client may ask for in vain. Each covers the paths below it. */
@@ -26,10 +26,7 @@ static const struct {
     {"/sandboxes/{}/fork", "forking"},
     {"/sandboxes/{}/snapshots", "snapshots"},
     {"/snapshots", "snapshots"},
-    {"/templates", "API for templates (see `areia template`)"},
-    {"/v2/templates", "API for templates (see `areia template`)"},
-    {"/v3/templates", "API for templates (see `areia template`)"},
-    {"/default-templates", "API for templates (see `areia template`)"},
+    {"/templates/{}/tags/{}", "history of tags"},
     {"/teams", "logins (set E2B_API_KEY; see `areia team`)"},
 };
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "store/audit.h"
 
 #define SELECT                                                                                \
     "SELECT t.id, t.team_id, teams.name, t.name, t.is_public, t.created_ms, t.updated_ms,"    \
@@ -117,12 +118,14 @@ int template_open(struct store *store, const struct team *team, const char *name
                      STORE_ARGS(STORE_TEXT(ret_template->id), STORE_INT(clock_unix_ms())), err);
 }
 
-int template_set_public(struct store *store, const char *template_id, bool is_public,
+int template_set_public(struct store *store, const struct template_entry *template,
                         struct error *err)
 {
-    return store_run_durably(
-        store, "UPDATE templates SET is_public = $2, updated_ms = $3 WHERE id = $1",
-        STORE_ARGS(STORE_TEXT(template_id), STORE_INT(is_public), STORE_INT(clock_unix_ms())), err);
+    const char *action = template->is_public ? "template.share" : "template.unshare";
+
+    return audit_run(store, (struct audit_event){template->team_id, action, template->name},
+        "UPDATE templates SET is_public = $2, updated_ms = $3 WHERE id = $1 AND is_public <> $2",
+        STORE_ARGS(STORE_TEXT(template->id), STORE_INT(template->is_public), STORE_INT(clock_unix_ms())), err);
 }
 
 int template_count_spawn(struct store *store, const char *template_id, struct error *err)
@@ -156,8 +159,8 @@ int template_list(struct store *store, const char *team_id, bool snapshots, cons
 /* Only the team's own sandboxes stand in the way. Those of others go on, and keep their files. */
 int template_delete(struct store *store, const struct template_entry *template, struct error *err)
 {
-    int r = store_run_durably(
-        store,
+    int r = audit_run(
+        store, (struct audit_event){template->team_id, "template.delete", template->name},
         "DELETE FROM templates WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM sandboxes s"
         " WHERE " SANDBOX_NEEDS_TEMPLATE " AND s.team_id = $2 AND s.template_id = $1"
         " AND s.template IN (SELECT root FROM template_builds WHERE template_id = $1))",

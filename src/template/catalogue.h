@@ -87,7 +87,7 @@ int template_list_builds(struct store *store, const struct build_filter *filter,
                          struct template_build **ret_list, struct error *err);
 /* The status of its latest build that is or was meant to be "default", or else of its latest. */
 int template_latest_status(struct store *store, const char *template_id, struct error *err);
-int template_set_public(struct store *store, const char *template_id, bool is_public,
+int template_set_public(struct store *store, const struct template_entry *template,
                         struct error *err);
 int template_count_spawn(struct store *store, const char *template_id, struct error *err);
 

@@ -4,7 +4,9 @@ Nothing that a tenant sent ever reaches the zygote. Only its children read from 
 """
 
 import ctypes
+import importlib
 import os
+import sys
 
 from areia_kernel import rehearsal, sharing
 from areia_kernel.channel import Channel
@@ -13,13 +15,15 @@ from areia_kernel.warm import WarmKernel
 WARM_FORK_LIBRARY = "/.areia/libareia-warmfork.so"
 
 
-def prepare() -> WarmKernel:
+def prepare(modules: list[str]) -> WarmKernel:
     """A kernel with the libraries loaded, and with nothing that a fork would lose."""
     descriptors = os.listdir("/proc/self/fd")
     kernel = WarmKernel()
     rehearsal.rehearse_shell(kernel)
     with kernel.preloaded.collecting():
         rehearsal.rehearse_libraries(kernel)
+        for name in modules:
+            importlib.import_module(name)
     sharing.freeze_heap()
 
     if len(os.listdir("/proc/self/task")) > 1:
@@ -40,6 +44,8 @@ def fork_for_each_sandbox() -> None:
 
 
 if __name__ == "__main__":
-    warm_kernel = prepare()
+    # The operator's list for a trusted template: "a,b.c". A cell must not find it in sys.argv.
+    preload = sys.argv.pop() if len(sys.argv) > 1 else ""
+    warm_kernel = prepare([name for name in preload.split(",") if name])
     fork_for_each_sandbox()
     warm_kernel.serve(Channel())
