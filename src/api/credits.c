@@ -2,14 +2,22 @@
 #include "api/route.h"
 #include "ledger/report.h"
 
+static int respond(struct api_call *call)
+{
+    _auto_free_ char *text = report_to_text(call->reply);
+
+    http_respond(call->exchange, 200, "application/json", slice_of(text));
+    return 0;
+}
+
 static int show(struct api_call *call, struct error *err)
 {
-    return report_balance(call->store, &call->team, &call->reply, err);
+    return report_balance(call->store, &call->team, &call->reply, err) ?: respond(call);
 }
 
 static int usage(struct api_call *call, struct error *err)
 {
-    return report_usage(call->store, &call->team, call->query, &call->reply, err);
+    return report_usage(call->store, &call->team, call->query, &call->reply, err) ?: respond(call);
 }
 
 static int send_page(void *context, struct slice csv, struct error *err)
@@ -29,8 +37,8 @@ static int export(struct api_call *call, struct error *err)
 }
 
 const struct api_route credit_routes[] = {
-    {"GET", "/areia/v1/credits", 200, show},
-    {"GET", "/areia/v1/credits/usage", 200, usage},
+    {"GET", "/areia/v1/credits", .serve = show},
+    {"GET", "/areia/v1/credits/usage", .serve = usage},
     {"GET", "/areia/v1/credits/export", .serve = export},
     {0},
 };

@@ -4,7 +4,8 @@
 #include "base/json.h"
 
 #define CREDIT INT64_C(1000000)
-/* Of an amount, a price or a balance. It has 15 digits, so JSON's numbers hold it exactly. */
+/* Of an amount, a price or a balance. A double, and so JSON, keeps that many digits exactly. */
+#define AMOUNT_DIGITS 15
 #define AMOUNT_MAX (1000000000 * CREDIT - 1)
 #define AMOUNT_TEXT_SIZE 24
 

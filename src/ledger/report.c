@@ -182,3 +182,8 @@ int report_usage(struct store *store, const struct team *team, const json_t *que
                             "rows", rows, "truncated", groups.count > ROWS_MAX);
     return 0;
 }
+
+char *report_to_text(const json_t *report)
+{
+    return json_dumps(report, JSON_COMPACT | JSON_REAL_PRECISION(AMOUNT_DIGITS));
+}

@@ -12,6 +12,9 @@ int report_balance(struct store *store, const struct team *team, json_t **ret_re
 int report_usage(struct store *store, const struct team *team, const json_t *query,
                  json_t **ret_report, struct error *err);
 
+/* Either report as compact JSON, to be freed. Amounts have the digits that they were counted in. */
+char *report_to_text(const json_t *report);
+
 /* Every entry as CSV, oldest first, a page at a time. The store is free while `write` runs. */
 int report_export(struct store *store, const struct team *team,
                   int (*write)(void *context, struct slice csv, struct error *err), void *context,

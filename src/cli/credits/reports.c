@@ -25,11 +25,11 @@ static int fetch(const char *path, json_t **ret_report, struct error *err)
                ?: remote_json(&remote, (struct remote_call){"GET", path}, NULL, ret_report, err);
 }
 
-/* With 15 digits, an amount prints as it was counted. */
 static void print_json(const json_t *report)
 {
-    json_dumpf(report, stdout, JSON_COMPACT | JSON_REAL_PRECISION(15));
-    putchar('\n');
+    _auto_free_ char *text = report_to_text(report);
+
+    puts(text ?: "null");
 }
 
 static const char *format_at(const json_t *object, const char *key,
