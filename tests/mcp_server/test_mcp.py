@@ -118,7 +118,6 @@ async def test_results_errors_and_limits(connect):
         for call in ("run_code", {"code": code}), ("read_file", {"path": "c.png"}):
             content = (await client.call_tool(*call)).content
             (image,) = [block for block in content if block.type == "image"]
-            print([b for b in content if b.type == "text"])
             assert base64.b64decode(image.data).startswith(b"\x89PNG")
 
         assert "ZeroDivisionError" in await said(client, "run_code", True, code="1 / 0")
