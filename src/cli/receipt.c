@@ -96,15 +96,15 @@ static void print_receipt(const json_t *receipt)
     bool ended = json_field(receipt, "endCause");
 
     print_line("Sandbox", "%s (%s)", text_at(receipt, "sandboxID"), text_at(receipt, "templateID"));
-    print_line("Isolation", "%s%s", text_at(receipt, "isolation"),
-               json_is_true(json_field(receipt, "reportedByGuest"))
-                   ? " (files and memory are as its guest reported them)"
-                   : "");
     print_line("Started", "%s", text_at(receipt, "startedAt"));
     if (ended)
         print_line("Ended", "%s: %s", text_at(receipt, "endedAt"), text_at(receipt, "endMessage"));
     else
         print_line("Ended", "not yet");
+    print_line("Isolation", "%s%s", text_at(receipt, "isolation"),
+               json_is_true(json_field(receipt, "reportedByGuest"))
+                   ? " (files and memory are as its guest reported them)"
+                   : "");
     print_usage(receipt);
     for (size_t i = 0; i < json_array_size(mounts); i++)
         print_line("Workspace", "%s at %s", text_at(json_array_get(mounts, i), "name"),
