@@ -27,7 +27,7 @@ def run_task(client: Client, api_key: str) -> None:
     body = json.dumps({"prompt": "sums", "files": {"vendas.csv": {"text": SALES}}}).encode()
     task = json.load(client.request("POST", "/areia/v1/tasks", headers, body))
     stream = client.request("GET", f"/areia/v1/tasks/{task['taskID']}/events", headers).read()
-    counts = [stream.count(text) for text in (b'"ok":true', b'"sums.csv"', b'"status":"done"')]
+    counts = [stream.count(text) for text in (b'"ok":true', b'"sha256"', b'"status":"done"')]
     expect(counts, [len(CELLS), 1, 1])
 
 

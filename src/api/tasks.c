@@ -32,11 +32,9 @@ static int create_task(struct api_call *call, struct error *err)
 {
     struct job_cycle job = job_route_begin(call);
     _auto_json_ json_t *body = NULL;
-    struct task_ref task;
 
     if (job_route_read(&job, &body, err) < 0 ||
-        task_start(call->tasks, &job, take_ptr(&body), &task, err) < 0 ||
-        history_find(&call->tasks->history, task.team_id, task.id, &task, &call->reply, err) < 0)
+        task_start(call->tasks, &job, take_ptr(&body), &call->reply, err) < 0)
         return err->code;
     api_respond(call, 201);
     return 0;

@@ -140,7 +140,7 @@ static void *perform(void *context)
 }
 
 int task_start(const struct tasks *tasks, const struct job_cycle *job, json_t *body,
-               struct task_ref *ret_task, struct error *err)
+               json_t **ret_summary, struct error *err)
 {
     _cleanup_(run_free) struct task_run *run = run_new(tasks, job, body);
     struct error ignored;
@@ -164,15 +164,17 @@ int task_start(const struct tasks *tasks, const struct job_cycle *job, json_t *b
     if (history_create(&tasks->history, &run->ref, tasks->ledger->owner, run->summary, err) < 0)
         return err->code;
 
-    *ret_task = run->ref;
+    _auto_json_ json_t *summary = json_deep_copy(run->summary); /* the thread changes its own */
     int r = record(run, err);
     if (r == 0 && (r = thread_start(perform, run, NULL)) < 0)
         fail_code(err, r, "start the task");
-    if (r == 0)
-        take_ptr(&run);
-    else
+    if (r < 0) {
         task_conclude(tasks, &run->ref, run->summary, "failed", err->message, 0, &ignored);
-    return r;
+        return r;
+    }
+    take_ptr(&run);
+    *ret_summary = take_ptr(&summary);
+    return 0;
 }
 
 static int interrupt(const struct tasks *tasks, const struct store_value *row, struct error *err)

@@ -23,7 +23,7 @@ int tasks_recover(const struct tasks *tasks, struct error *err);
 /* Makes the sandbox, puts the inputs in, and starts the thread. `job` is as its caller must set it,
  * without the request. Takes over `body`. */
 int task_start(const struct tasks *tasks, const struct job_cycle *job, json_t *body,
-               struct task_ref *ret_task, struct error *err);
+               json_t **ret_summary, struct error *err);
 
 /* The summary, with the answer, the steps, the code and the files so far. */
 int task_describe(const struct tasks *tasks, const struct task_ref *task, json_t **ret_description,

@@ -128,13 +128,21 @@ def test_a_budget_stops_the_task_with_its_outputs(tasks, model, api):
     assert_sandbox_gone(api, task)
 
 
-def test_at_zero_credits_outputs_are_saved_and_new_tasks_refused(tasks, model, server, team, cli):
+def test_running_out_of_credits(tasks, model, server, team, cli, api):
     server.admin("credits", "add", "0.02", "--team", team[0])
     save = runs("print('1', file=open('/out/kept', 'w'), flush=True)")
     model.script(save, runs("1", usage=(10, 50_000)), runs("2"))
     task = tasks.ask("spend", model="coder")
     assert (task.status, task.read("kept")) == ("cost_limit", b"1\n")
     assert cli("workspace", "get", "default", "kept", "-").stdout == "1\n"
+    balance = json.loads(server.admin("credits", "show", "--team", team[0], "--json").stdout)
+    assert balance["balance"] == pytest.approx(0.02 - task.cost)
+
+    # What was set aside for the sandbox's time has come back, so spend that too.
+    provider_call = {"model": "coder", "messages": [{"role": "user", "content": "hi"}]}
+    model.queue.clear()
+    model.script(Reply("x", usage=(10, 50_000)))
+    assert api("POST", "/v1/chat/completions", json=provider_call).is_success
     with pytest.raises(TaskError) as refusal:
         tasks.start("more", model="coder")
     assert refusal.value.status == 402
@@ -174,9 +182,10 @@ def test_a_failing_provider_or_a_killed_sandbox_ends_the_task(tasks, model, api)
 
 
 @pytest.mark.parametrize("kind", ["anthropic", "gemini"])
-def test_other_wire_formats(tasks, server, kind):
+def test_other_wire_formats(tasks, server, kind, cleanup):
     with closing(Provider(kind)) as provider:
         provider.register(server, kind)
+        cleanup.callback(server.admin, "model", "rm", kind)
         plot = "import matplotlib.pyplot as plt\nplt.plot([1]); print(6 * 7)"
         provider.script(runs(plot), Reply("42"), Reply("Still 42"))
         task = tasks.ask("compute", model=kind, workspace=False)

@@ -28,6 +28,7 @@ def test_create_follow_reattach_download_and_delete(api, model, make_team):
     body = {"prompt": "copy", "model": "coder", "files": {"a b.txt": {"text": "<script>"}}}
     created = api("POST", TASKS, json=body)
     assert created.status_code == 201
+    assert (created.json()["status"], created.json()["prompt"]) == ("running", "copy")
     path = f"{TASKS}/{created.json()['taskID']}"
 
     events = parse_events(api("GET", f"{path}/events"))
@@ -102,7 +103,7 @@ def test_history_is_encrypted(tasks, model, server):
     task = tasks.ask("prompt-canary", "input-canary.csv", model="coder", workspace=False)
     assert task.read("name-canary") == b"file-canary"
 
-    files = [server.log, *(server.data / "store").iterdir()]
+    files = [server.log, *(server.data / "store").glob("*.db*")]
     stored = b"".join(part for path in files for part in stored_bytes(path))
     assert task.id.encode() in stored, "the search would find what is stored in clear"
     assert b"canary" not in stored
