@@ -114,10 +114,9 @@ async def test_a_client_of_the_stateless_revision_uses_its_keys_sandbox(connect,
 
 async def test_results_errors_and_limits(connect):
     async with connect() as client:
-        code = "import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.savefig('c.png'); plt.show()"
+        code = "import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.savefig('c.png'); plt.close()"
         for call in ("run_code", {"code": code}), ("read_file", {"path": "c.png"}):
-            content = (await client.call_tool(*call)).content
-            (image,) = [block for block in content if block.type == "image"]
+            (image,) = (await client.call_tool(*call)).content
             assert base64.b64decode(image.data).startswith(b"\x89PNG")
 
         assert "ZeroDivisionError" in await said(client, "run_code", True, code="1 / 0")
