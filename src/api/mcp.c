@@ -15,8 +15,8 @@ static bool is_loopback(struct slice authority)
 {
     int64_t port;
 
-    if (!slice_take_prefix(&authority, "localhost") && !slice_take_prefix(&authority, "127.0.0.1") &&
-        !slice_take_prefix(&authority, "[::1]"))
+    if (!slice_take_prefix(&authority, "localhost") &&
+        !slice_take_prefix(&authority, "127.0.0.1") && !slice_take_prefix(&authority, "[::1]"))
         return false;
     return !authority.len ||
            (slice_take_prefix(&authority, ":") && slice_to_int(authority, 1, UINT16_MAX, &port));

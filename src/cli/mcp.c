@@ -197,7 +197,8 @@ static int hang_up(struct bridge *bridge, struct remote *remote, struct error *e
         return 0;
 
     _auto_free_ char *header = xasprintf(MCP_SESSION_HEADER ": %s", bridge->session_id);
-    int r = remote_perform(remote, &(struct remote_call){"DELETE", MCP_PATH, .headers = {header}}, err);
+    int r =
+        remote_perform(remote, &(struct remote_call){"DELETE", MCP_PATH, .headers = {header}}, err);
     return r < 0 && r != -ENOENT ? fail_context(err, "the sandbox is left to its timeout") : 0;
 }
 
@@ -226,8 +227,9 @@ const struct command mcp_commands[] = {
     {
         .name = "mcp",
         .summary = "Serve the Model Context Protocol on standard input and output",
-        .details = "It offers an MCP client tools for code, commands, files and workspaces, in one\n"
-                   "sandbox that ends with it. Give it the variables that `areia env` prints.",
+        .details =
+            "It offers an MCP client tools for code, commands, files and workspaces, in one\n"
+            "sandbox that ends with it. Give it the variables that `areia env` prints.",
         .run = run_mcp,
     },
     {0},

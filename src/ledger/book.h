@@ -56,7 +56,8 @@ int counter_set_cap(struct store *store, const char *team_id, const char *subjec
                     enum cap_period period, struct error *err);
 
 /* The columns that counter_read() takes. */
-#define COUNTER_COLUMNS "subject, cap, period, held, spent, day, spent_in_day, month, spent_in_month"
+#define COUNTER_COLUMNS \
+    "subject, cap, period, held, spent, day, spent_in_day, month, spent_in_month"
 
 struct counter {
     const char *subject;

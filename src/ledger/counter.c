@@ -70,11 +70,12 @@ static int counter_add(struct store *store, const char *team_id, const char *sub
                       " month = CASE WHEN month >= $6 THEN month ELSE $6 END"
                       " WHERE team_id = $1 AND subject = $2",
                       args, err);
-    return r ?: store_run(store,
-                          "INSERT INTO credit_counters (team_id, subject, held, spent, day,"
-                          " spent_in_day, month, spent_in_month)"
-                          " VALUES ($1, $2, $3, $4, $5, $4, $6, $4)",
-                          args, err);
+    return r
+               ?: store_run(store,
+                            "INSERT INTO credit_counters (team_id, subject, held, spent, day,"
+                            " spent_in_day, month, spent_in_month)"
+                            " VALUES ($1, $2, $3, $4, $5, $4, $6, $4)",
+                            args, err);
 }
 
 int counters_add(struct store *store, const struct payer *payer, int64_t held, int64_t spent,

@@ -3,13 +3,13 @@
 
 #include "ledger/book.h"
 
-#define ENTRY_ARGS(entry)                                                                        \
-    STORE_ARGS(STORE_TEXT((entry)->payer.team_id), STORE_TEXT((entry)->kind),                    \
-               STORE_TEXT((entry)->item), STORE_TEXT((entry)->payer.key_id),                     \
-               STORE_TEXT((entry)->payer.task_id), STORE_INT((entry)->usage.cost),               \
-               STORE_INT((entry)->usage.input_tokens), STORE_INT((entry)->usage.output_tokens),  \
-               STORE_INT((entry)->usage.sandbox_ms), STORE_INT((entry)->at_unix_ms),             \
-               STORE_TEXT((entry)->id), STORE_INT((entry)->is_prepaid),                          \
+#define ENTRY_ARGS(entry)                                                                       \
+    STORE_ARGS(STORE_TEXT((entry)->payer.team_id), STORE_TEXT((entry)->kind),                   \
+               STORE_TEXT((entry)->item), STORE_TEXT((entry)->payer.key_id),                    \
+               STORE_TEXT((entry)->payer.task_id), STORE_INT((entry)->usage.cost),              \
+               STORE_INT((entry)->usage.input_tokens), STORE_INT((entry)->usage.output_tokens), \
+               STORE_INT((entry)->usage.sandbox_ms), STORE_INT((entry)->at_unix_ms),            \
+               STORE_TEXT((entry)->id), STORE_INT((entry)->is_prepaid),                         \
                STORE_INT((entry)->at_unix_ms / DAY_MS))
 #define SHARED_COLUMNS \
     "team_id, kind, item, key_id, task_id, amount, input_tokens, output_tokens, sandbox_ms"

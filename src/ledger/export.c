@@ -8,7 +8,7 @@
 
 #define PAGE_ROWS 1000
 #define ROW_MAX (2 * KIB)
-#define HEADER                                                                      \
+#define HEADER                                                                           \
     "number,time,kind,item,key,task,added,charged,unmetered,input_tokens,output_tokens," \
     "sandbox_ms\r\n"
 

@@ -57,17 +57,22 @@ int report_balance(struct store *store, const struct team *team, json_t **ret_re
 
     int64_t balance = balances.count ? store_row(&balances, 0)[0].number : 0;
     int64_t held = balances.count ? store_row(&balances, 0)[1].number : 0;
-    *ret_report = json_pack("{s:s, s:b, s:o, s:o, s:o, s:o, s:{s:o, s:o}}", "team", team->name,
-                            "metered", room.is_metered, "balance", amount_to_json(balance),
-                            "reserved", amount_to_json(held), "available",
-                            amount_to_json(balance - held), "caps", describe_caps(&caps), "prices",
-                            "cpuHour", amount_to_json(prices.cpu_hour), "gibHour",
-                            amount_to_json(prices.gib_hour));
+    *ret_report = json_pack(
+        "{s:s, s:b, s:o, s:o, s:o, s:o, s:{s:o, s:o}}", "team", team->name, "metered",
+        room.is_metered, "balance", amount_to_json(balance), "reserved", amount_to_json(held),
+        "available", amount_to_json(balance - held), "caps", describe_caps(&caps), "prices",
+        "cpuHour", amount_to_json(prices.cpu_hour), "gibHour", amount_to_json(prices.gib_hour));
     return 0;
 }
 
 /* In the order of the statement's first columns. */
-enum { BY_DAY, BY_MODEL, BY_KEY, BY_TASK, BY_COUNT };
+enum {
+    BY_DAY,
+    BY_MODEL,
+    BY_KEY,
+    BY_TASK,
+    BY_COUNT
+};
 
 static const char *const grouping_names[BY_COUNT] = {"day", "model", "key", "task"};
 
@@ -141,7 +146,7 @@ static json_t *describe_group(const struct store_value *row, const bool by[stati
     return group;
 }
 
-#define SUMS_IN_RANGE                                                                            \
+#define SUMS_IN_RANGE                                                                             \
     USAGE_SUMS ", CAST(SUM(CASE WHEN kind = '" KIND_MODEL "' THEN entries ELSE 0 END) AS BIGINT)" \
                " FROM credit_days WHERE team_id = $1 AND day BETWEEN $2 AND $3"
 

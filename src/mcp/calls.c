@@ -120,7 +120,8 @@ json_t *calls_perform(struct mcp_session *session, const struct mcp_message *req
     if (json_read_object(request->params, "arguments", &arguments, &err) < 0)
         return rpc_failure(request->id, RPC_INVALID_PARAMS, "%s", err.message);
 
-    struct running_call running = {{session, &session->job, arguments, content}, client, request->id};
+    struct running_call running = {
+        {session, &session->job, arguments, content}, client, request->id};
     int r = run(tool, &running, &err);
     if (r == -ECANCELED)
         return NULL;

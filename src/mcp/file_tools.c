@@ -47,7 +47,8 @@ static int ask_keeper(struct tool_call *call, const struct operation *operation,
 
     if (catalogue_find(call->session->store, job->team.id, "", tool_text(call, "workspace"),
                        &job->workspace, err) < 0 ||
-        keeper_visit(job->workspaces, &job->workspace, job->workspace_key, &transfer->visit, err) < 0)
+        keeper_visit(job->workspaces, &job->workspace, job->workspace_key, &transfer->visit, err) <
+            0)
         return err->code;
 
     _auto_free_ char *start =
@@ -227,7 +228,8 @@ static int delete_file(struct tool_call *call, struct error *err)
     return 0;
 }
 
-#define PATH_PARAMETER {"path", "string", "Absolute, or from the home folder or the workspace's root", true}
+#define PATH_PARAMETER \
+    {"path", "string", "Absolute, or from the home folder or the workspace's root", true}
 #define WORKSPACE_PARAMETER \
     {"workspace", "string", "The name of a workspace, to use its files and not the sandbox's"}
 

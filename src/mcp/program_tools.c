@@ -24,7 +24,6 @@ struct excerpt {
 };
 
 struct program {
-    struct tool_call *call;
     struct excerpt out, err;
     json_t *images; /* pairs of a media type and base64 */
     size_t images_left_out;
@@ -70,8 +69,9 @@ static void take_image(struct program *program, const json_t *event)
 
     if ((slice_is(format, "png") || slice_is(format, "jpeg")) && base64.len <= IMAGE_MAX &&
         json_array_size(program->images) < IMAGES_MAX && base64_decode(&bytes, slice_trim(base64)))
-        json_array_append_new(program->images, json_pack("[o, o]", json_sprintf("image/%s", format.ptr),
-                                                         job_base64(buffer_slice(&bytes))));
+        json_array_append_new(program->images,
+                              json_pack("[o, o]", json_sprintf("image/%s", format.ptr),
+                                        job_base64(buffer_slice(&bytes))));
     else
         program->images_left_out++;
 }
@@ -97,16 +97,15 @@ static int begin(struct tool_call *call, struct program *program, struct error *
         return err->code;
 
     const struct excerpt empty = {BUFFER(HEAD_MAX), BUFFER(TAIL_MAX)};
-    *program = (struct program){call, empty, empty, json_array()};
+    *program = (struct program){empty, empty, json_array()};
     call->take_event = take_event;
     call->context = program;
     return 0;
 }
 
 /* What it printed is of use also when `status` is a failure of ours, such as the timeout. */
-static int conclude(struct program *program, int status)
+static int conclude(struct tool_call *call, struct program *program, int status)
 {
-    struct tool_call *call = program->call;
     _auto_json_ json_t *images = program->images;
     json_t *image;
     size_t i;
@@ -126,7 +125,8 @@ static int conclude(struct program *program, int status)
 
 static int run_code(struct tool_call *call, struct error *err)
 {
-    const struct job_language *language = job_language_find(tool_text(call, "language") ?: "python");
+    const struct job_language *language =
+        job_language_find(tool_text(call, "language") ?: "python");
     struct program program = {0};
 
     if (!language || language == job_executable)
@@ -135,7 +135,8 @@ static int run_code(struct tool_call *call, struct error *err)
         return err->code;
 
     call->job->request.language = language;
-    return conclude(&program, job_cell_run(call->job, slice_of(tool_text(call, "code")), err));
+    return conclude(call, &program,
+                    job_cell_run(call->job, slice_of(tool_text(call, "code")), err));
 }
 
 static struct program *program_of(const struct job_cycle *job)
@@ -158,10 +159,10 @@ static void kill_command(struct tool_call *call, int64_t pid)
 
     call->is_tidying_up = true;
     call->job->deadline = deadline_in(KILL_MS);
-    guest_rpc(call->job, "/process.Process/SendSignal", false,
-              json_pack("{s:{s:I}, s:s}", "process", "pid", (json_int_t)pid, "signal",
-                        "SIGNAL_SIGKILL"),
-              NULL, &ignored);
+    guest_rpc(
+        call->job, "/process.Process/SendSignal", false,
+        json_pack("{s:{s:I}, s:s}", "process", "pid", (json_int_t)pid, "signal", "SIGNAL_SIGKILL"),
+        NULL, &ignored);
 }
 
 static int run_command(struct tool_call *call, struct error *err)
@@ -178,7 +179,7 @@ static int run_command(struct tool_call *call, struct error *err)
     if (begin(call, &program, err) < 0)
         return err->code;
 
-    int status = conclude(&program, job_command_run(call->job, &command, err));
+    int status = conclude(call, &program, job_command_run(call->job, &command, err));
     if (status > 0)
         tool_say(call, "[exit status %d]", status);
     if (status < 0 && program.pid)

@@ -82,7 +82,8 @@ const struct tool sandbox_tools[] = {
     },
     {
         .name = "list_workspaces",
-        .description = "List the workspaces: encrypted folders that outlast sandboxes and sessions.",
+        .description =
+            "List the workspaces: encrypted folders that outlast sandboxes and sessions.",
         .is_read_only = true,
         .run = list_workspaces,
     },

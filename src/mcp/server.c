@@ -93,9 +93,9 @@ static json_t *refuse_version(const struct mcp_message *request)
     json_t *response = rpc_failure(request->id, RPC_UNSUPPORTED_VERSION,
                                    "this server does not speak that revision of MCP");
 
-    json_object_set_new(json_field(response, "error"), "data",
-                        json_pack("{s:o, s:s}", "supported", list_versions(true), "requested",
-                                  request->version));
+    json_object_set_new(
+        json_field(response, "error"), "data",
+        json_pack("{s:o, s:s}", "supported", list_versions(true), "requested", request->version));
     return response;
 }
 
@@ -132,9 +132,9 @@ json_t *mcp_answer(struct mcp_session *session, const struct mcp_message *messag
     json_t *response = dispatch(session, message, client);
     json_t *result = json_field(response, "result");
     if (result && message->version)
-        json_object_update_missing_new(result, json_pack("{s:s, s:{s:o}}", "resultType", "complete",
-                                                         "_meta", "io.modelcontextprotocol/serverInfo",
-                                                         describe_server()));
+        json_object_update_missing_new(
+            result, json_pack("{s:s, s:{s:o}}", "resultType", "complete", "_meta",
+                              "io.modelcontextprotocol/serverInfo", describe_server()));
     return response;
 }
 

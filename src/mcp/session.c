@@ -85,7 +85,10 @@ int session_end(struct mcp_session *session, struct error *err)
         err);
 }
 
-enum { COLUMN_SANDBOX, COLUMN_RECIPE };
+enum {
+    COLUMN_SANDBOX,
+    COLUMN_RECIPE
+};
 
 static int load(const struct mcp_session *session, struct store_rows *ret_row, struct error *err)
 {

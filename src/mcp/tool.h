@@ -10,8 +10,8 @@ struct tool_call {
     struct mcp_session *session;
     struct job_cycle *job; /* the session's, with a deadline and an audience */
     const json_t *arguments;
-    json_t *content; /* the result so far, as an array of MCP's content blocks */
-    bool has_failed; /* the work, and not the tool: a program's error */
+    json_t *content;    /* the result so far, as an array of MCP's content blocks */
+    bool has_failed;    /* the work, and not the tool: a program's error */
     bool is_tidying_up; /* so it goes on even if it was cancelled */
 
     /* Takes the events of the job. Optional. */
@@ -26,7 +26,8 @@ struct tool_parameter {
     bool is_required;
 };
 
-/* A table ends with an entry of zeroes. A failure of `run` becomes a result that the model reads. */
+/* A table ends with an entry of zeroes. A failure of `run` becomes a result that the model reads.
+ */
 struct tool {
     const char *name;
     const char *description;

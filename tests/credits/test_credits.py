@@ -145,7 +145,7 @@ def test_the_export_holds_no_formula(team):
     for name in "=1+1", ' @SUM(1),"x"', "a;-2", "\t+cmd", "ação":
         team.credits("add", "1", f"--id={name}")
     items = [entry["item"] for entry in team.ledger()]
-    assert items == ["'=1+1", " '@SUM(1),\"x\"", "a;'-2", " '+cmd", "ação"]
+    assert items == ["'=1+1", ' \'@SUM(1),"x"', "a;'-2", " '+cmd", "ação"]
 
 
 def test_a_sandbox_pauses_at_zero_and_goes_on_after_a_top_up(team):
@@ -181,7 +181,9 @@ def test_a_job_stops_at_zero_with_its_outputs_saved(server, team):
     job = {"command": "echo partial >/out/result; echo written; sleep 100", "timeout": 120}
     team.credits("add", "1000")
     headers, events = {"X-API-Key": team.key}, []
-    with httpx.stream("POST", f"{server.url}/areia/v1/jobs", json=job, headers=headers, timeout=60) as response:
+    with httpx.stream(
+        "POST", f"{server.url}/areia/v1/jobs", json=job, headers=headers, timeout=60
+    ) as response:
         for line in response.iter_lines():
             events.append(json.loads(line))
             if events[-1].get("text") == "written\n":
@@ -204,7 +206,11 @@ def test_the_cap_holds_without_a_gateway(server, team):
     gateway = server.service_pid("gateway")
     os.kill(gateway, signal.SIGSTOP)
     try:
-        wait_until(lambda: not processes(server, sandbox.sandbox_id), "the supervisor to stop it", timeout=60)
+        wait_until(
+            lambda: not processes(server, sandbox.sandbox_id),
+            "the supervisor to stop it",
+            timeout=60,
+        )
         assert processes(server, unmetered.sandbox_id)
     finally:
         os.kill(gateway, signal.SIGKILL)
@@ -212,7 +218,10 @@ def test_the_cap_holds_without_a_gateway(server, team):
 
     account = team.get(PATH)
     assert (account["balance"], account["reserved"]) == (0, 0)
-    assert team.get(f"/areia/v1/sandboxes/{sandbox.sandbox_id}/receipt")["endCause"] == "out_of_credits"
+    assert (
+        team.get(f"/areia/v1/sandboxes/{sandbox.sandbox_id}/receipt")["endCause"]
+        == "out_of_credits"
+    )
     unmetered.kill()
 
 

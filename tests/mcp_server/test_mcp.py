@@ -114,7 +114,9 @@ async def test_a_client_of_the_stateless_revision_uses_its_keys_sandbox(connect,
 
 async def test_results_errors_and_limits(connect):
     async with connect() as client:
-        code = "import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.savefig('c.png'); plt.close()"
+        code = (
+            "import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.savefig('c.png'); plt.close()"
+        )
         for call in ("run_code", {"code": code}), ("read_file", {"path": "c.png"}):
             (image,) = (await client.call_tool(*call)).content
             assert base64.b64decode(image.data).startswith(b"\x89PNG")
@@ -143,7 +145,9 @@ async def test_files(connect, sandboxes, place):
         await said(client, "write_file", path="d/raw", content=raw, base64=True, **place)
         await said(client, "write_file", path="d/sub/empty", content="", **place)
 
-        first, more = (await said(client, "read_file", path="d/long & odd?.txt", **place)).split("\n")
+        first, more = (await said(client, "read_file", path="d/long & odd?.txt", **place)).split(
+            "\n"
+        )
         assert more == "[the file goes on at offset 65535]"
         rest = await said(client, "read_file", path="d/long & odd?.txt", offset=65535, **place)
         assert first + rest == text
@@ -243,7 +247,9 @@ def test_sessions_are_bounded(post, sandboxes):
 def test_an_abandoned_sessions_sandbox_meets_its_timeout(server, team, post, sandboxes):
     server.admin("team", "set", team[0], "--timeout", "3")
     session = post(INITIALIZE).headers["Mcp-Session-Id"]
-    assert not post(tool_call("start_sandbox", template="base"), session).json()["result"]["isError"]
+    assert not post(tool_call("start_sandbox", template="base"), session).json()["result"][
+        "isError"
+    ]
     wait_until(lambda: sandboxes() == [], "the timeout")
 
 

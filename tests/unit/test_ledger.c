@@ -30,11 +30,16 @@ static int64_t spend(const struct fixture *f, const char *key, const char *task,
 static void amounts_are_exact(void **state)
 {
     static const char *const good[][2] = {
-        {"0", "0"},           {"10", "10"},           {" .5\n", "0.5"}, {"100.", "100"},
-        {"0.000001", "0.000001"}, {"1.50000000", "1.5"}, {"999999999.999999", "999999999.999999"},
+        {"0", "0"},
+        {"10", "10"},
+        {" .5\n", "0.5"},
+        {"100.", "100"},
+        {"0.000001", "0.000001"},
+        {"1.50000000", "1.5"},
+        {"999999999.999999", "999999999.999999"},
     };
-    static const char *const bad[] = {"",    ".",  "-1",    "1e3",       "1,5",       "1.2.3",
-                                      "$5",  "5€", "1 000", "0.0000001", "1000000000"};
+    static const char *const bad[] = {"",   ".",  "-1",    "1e3",       "1,5",       "1.2.3",
+                                      "$5", "5€", "1 000", "0.0000001", "1000000000"};
     struct error err;
     int64_t amount = 0, again = 0;
 
@@ -90,7 +95,8 @@ static void an_overrun_spares_what_others_have_reserved(void **state)
     top_up(f, 100);
     assert_int_equal(ledger_reserve(&f->ledger, &payer, "m", 10, 10, &first, &err), 0);
     assert_int_equal(ledger_reserve(&f->ledger, &payer, "m", 30, 30, &second, &err), 0);
-    assert_int_equal(ledger_settle(&f->ledger, &first, &(struct ledger_usage){500}, &charged, &err), 0);
+    assert_int_equal(ledger_settle(&f->ledger, &first, &(struct ledger_usage){500}, &charged, &err),
+                     0);
     assert_int_equal(charged, 70);
     assert_int_equal(ledger_admit(&f->ledger, &payer, &err), -ENOCREDIT);
     assert_int_equal(ledger_settle(&f->ledger, &second, NULL, NULL, &err), 0);

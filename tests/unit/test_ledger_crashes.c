@@ -80,7 +80,8 @@ static void stream_and_settle(const struct ledger *ledger, struct reservation *r
 
     for (int64_t steps = draw(state, 3); steps > 0; steps--) {
         call->progress_tried += draw(state, call->reserved / 2 + 1);
-        check(ledger_progress(ledger, reservation, &(struct ledger_usage){call->progress_tried}, &err),
+        check(ledger_progress(ledger, reservation, &(struct ledger_usage){call->progress_tried},
+                              &err),
               &err);
         call->progress_told = call->progress_tried;
         maybe_crash(state);
@@ -90,7 +91,8 @@ static void stream_and_settle(const struct ledger *ledger, struct reservation *r
     const struct ledger_usage usage = {call->progress_told + draw(state, call->reserved + 1)};
     bool is_cancelled = draw(state, 5) == 0;
     call->cost_tried = is_cancelled ? 0 : usage.cost;
-    check(ledger_settle(ledger, reservation, is_cancelled ? NULL : &usage, &call->charged, &err), &err);
+    check(ledger_settle(ledger, reservation, is_cancelled ? NULL : &usage, &call->charged, &err),
+          &err);
     call->is_settled = true;
     maybe_crash(state);
 

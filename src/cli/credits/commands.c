@@ -110,10 +110,11 @@ static int require(const void *options, char **args, struct error *err)
 
 #define AT(field) offsetof(struct credits_settings, field)
 #define DATA_OPTION {OPTION_GROUP, AT(instance), .group = instance_options}
-#define TEAM_OPTION \
-    {OPTION_TEXT, AT(team), "team", .placeholder = "NAME", .help = "The team, if not the default one"}
+#define TEAM_OPTION                                        \
+    {OPTION_TEXT, AT(team), "team", .placeholder = "NAME", \
+     .help = "The team, if not the default one"}
 #define JSON_OPTION {OPTION_FLAG, AT(json), "json", .help = "Print JSON"}
-#define WHOSE                                                                             \
+#define WHOSE                                                                                \
     "With E2B_API_KEY set it asks the server about that key's team. With --team or --data, " \
     "or\nwithout a key, it reads the store, which needs root."
 

@@ -22,5 +22,5 @@ int credits_open(const struct credits_settings *settings, struct store **ret_sto
 void credits_print_balance(const struct credits_settings *settings, const json_t *report);
 
 int credits_show(const void *settings, char **args, struct error *err);
-int credits_usage(const void *settings, char **args, struct error *err);
+int credits_usage(const void *options, char **args, struct error *err);
 int credits_export(const void *settings, char **args, struct error *err);

@@ -1,4 +1,5 @@
-/* The commands that only read. They serve a team through the API, and the operator from the store. */
+/* The commands that only read. They serve a team through the API, and the operator from the store.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 #include "store/migrations.h"
 
 #define TEAM "  team_id TEXT NOT NULL REFERENCES teams (id) ON DELETE CASCADE,"
-#define PURPOSE                \
-    "  kind TEXT NOT NULL,"    \
-    "  item TEXT NOT NULL,"    \
-    "  key_id TEXT NOT NULL,"  \
+#define PURPOSE               \
+    "  kind TEXT NOT NULL,"   \
+    "  item TEXT NOT NULL,"   \
+    "  key_id TEXT NOT NULL," \
     "  task_id TEXT NOT NULL,"
 #define USAGE                          \
     "  amount BIGINT NOT NULL,"        \
