@@ -99,6 +99,7 @@ static void settle(const struct supervisor *supervisor, const struct sandbox *sa
 
     if (cgroup_set_frozen(&supervisor->site.cgroups, sandbox->record.status.id, frozen, &err) < 0)
         log_warning("%s", err.message);
+    cgroup_release_workload(&supervisor->site.cgroups, sandbox->record.status.id);
     unlink(mark);
 }
 

@@ -71,6 +71,9 @@ void cgroup_read_usage(const struct cgroup *tree, const char *id, struct sandbox
 bool cgroup_guest_was_oom_killed(const struct cgroup *tree, const char *id);
 /* Does not wait: a process that is in the kernel stops before it runs its own code again. */
 int cgroup_set_frozen(const struct cgroup *tree, const char *id, bool frozen, struct error *err);
+/* Keeps the workload of a frozen sandbox frozen through a thaw, until it is released. */
+int cgroup_hold_workload(const struct cgroup *tree, const char *id, struct error *err);
+void cgroup_release_workload(const struct cgroup *tree, const char *id);
 /* Freezes it, and returns once all have stopped. */
 int cgroup_await_frozen(const struct cgroup *tree, const char *id, struct error *err);
 /* The first process found, in the guest's cgroup or else in the workload; or 0. */

@@ -134,6 +134,31 @@ int cgroup_set_frozen(const struct cgroup *tree, const char *id, bool frozen, st
     return file_printf(AT_FDCWD, path, err, "%s", frozen ? backend->frozen : backend->thawed);
 }
 
+int cgroup_hold_workload(const struct cgroup *tree, const char *id, struct error *err)
+{
+    _auto_free_ char *name = xasprintf("%s/work", id), *path = cgroup_members_path(tree, id, true);
+    _auto_buffer_ struct buffer members = BUFFER(MIB);
+    struct cgroup work = work_cgroup(tree, id);
+    int64_t pid;
+
+    /* On v1 the workload has no freezer of its own until it needs one. */
+    if (!tree->unified && (directory_make(work.path[CGROUP_FREEZER], 0755, err) < 0 ||
+                           file_read(AT_FDCWD, path, &members, err) < 0))
+        return err->code;
+    for (struct slice rest = buffer_slice(&members), line; slice_take_field(&rest, '\n', &line);)
+        if (slice_to_int(line, 1, INT32_MAX, &pid))
+            cgroup_write(&work, CGROUP_FREEZER, "cgroup.procs", (uint64_t)pid, err);
+    return cgroup_set_frozen(tree, name, true, err);
+}
+
+void cgroup_release_workload(const struct cgroup *tree, const char *id)
+{
+    _auto_free_ char *name = xasprintf("%s/work", id);
+    struct error never_held;
+
+    cgroup_set_frozen(tree, name, false, &never_held);
+}
+
 int cgroup_await_frozen(const struct cgroup *tree, const char *id, struct error *err)
 {
     _auto_free_ char *path = xasprintf("%s/%s/%s", tree->path[CGROUP_FREEZER], id,
@@ -166,7 +191,9 @@ int cgroup_remove(const struct cgroup *tree, const char *id, struct error *err)
     struct error ignored;
 
     int r = cgroup_rmdir(&work, err) ?: cgroup_rmdir(&guest, err) ?: cgroup_rmdir(&whole, err);
-    if (r == -EBUSY)
+    if (r == -EBUSY) {
+        cgroup_release_workload(tree, id);
         cgroup_set_frozen(tree, id, false, &ignored);
+    }
     return r;
 }

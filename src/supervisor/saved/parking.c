@@ -77,7 +77,7 @@ int parking_park(int guest_pidfd, int *ret_locker, struct error *err)
     if (locker < 0)
         return locker;
     if (recv(locker, &first, 1, MSG_PEEK) <= 0)
-        return fail(err, -ENOTSUP, "the guest is too busy to be checkpointed");
+        return fail(err, -EAGAIN, "the guest is too busy to be checkpointed");
     *ret_locker = take_fd(&locker);
     return 0;
 }

@@ -5,7 +5,8 @@
 #include "supervisor/namespace/launch.h"
 #include "supervisor/parking_protocol.h"
 
-/* Returns a "locker": a socket with the guest's descriptors unread in it. */
+/* Returns a "locker": a socket with the guest's descriptors unread in it. -EAGAIN if the guest
+ * could not stop its threads. */
 int parking_park(int guest_pidfd, int *ret_locker, struct error *err);
 /* A locker with new descriptors, for a guest whose own are lost. It replaces RUN/guests/ID. */
 int parking_fill_locker(const struct site *site, const char *id, int *ret_locker,

@@ -27,12 +27,26 @@ struct saving {
     struct saved_image image;
 };
 
-static int set_frozen(const struct saving *saving, bool frozen, struct error *err)
+static int freeze(const struct saving *saving, struct error *err)
 {
     const struct cgroup *tree = &saving->task->site->cgroups;
 
-    return frozen ? cgroup_await_frozen(tree, saving->task->id, err)
-                  : cgroup_set_frozen(tree, saving->task->id, false, err);
+    int r = cgroup_await_frozen(tree, saving->task->id, err);
+    cgroup_release_workload(tree, saving->task->id);
+    return r;
+}
+
+static int thaw(const struct saving *saving, struct error *err)
+{
+    return cgroup_set_frozen(&saving->task->site->cgroups, saving->task->id, false, err);
+}
+
+/* The guest has to run, to be asked. A paused workload must not. */
+static int wake_guest(const struct saving *saving, struct error *err)
+{
+    if (!saving->source->frozen)
+        return 0;
+    return cgroup_hold_workload(&saving->task->site->cgroups, saving->task->id, err) ?: thaw(saving, err);
 }
 
 static int check_space(const struct saving *saving, bool with_memory, struct error *err)
@@ -161,23 +175,31 @@ static int dump(struct saving *saving, struct error *err)
     return let_anyone_read(memory, err);
 }
 
-static int save_with_memory(struct saving *saving, struct error *err)
+static int try_with_memory(struct saving *saving, struct error *err)
 {
     const int guest = saving->source->guest_pidfd;
+    _auto_close_ int locker = -1;
     struct error ignored;
-    int r = -EAGAIN;
 
-    for (int attempt = 0; r == -EAGAIN && attempt < ATTEMPTS; attempt++) {
-        _auto_close_ int locker = -1;
-
-        if (set_frozen(saving, false, err) < 0)
-            return err->code;
-        if (parking_park(guest, &locker, err) < 0) {
+    if (parking_park(guest, &locker, err) < 0) {
+        /* It may yet park, into a locker that is gone. */
+        if (err->code == -ETIMEDOUT)
             saved_mend(saving->task, saving->source, &ignored);
-            return err->code;
-        }
-        r = set_frozen(saving, true, err) ?: dump(saving, err);
-        parking_resume(guest, locker, "", &ignored);
+        return err->code;
+    }
+    int r = freeze(saving, err) ?: dump(saving, err);
+    parking_resume(guest, locker, "", &ignored);
+    return r;
+}
+
+/* What stands in the way may pass if everything runs for a moment. */
+static int save_with_memory(struct saving *saving, struct error *err)
+{
+    int r = try_with_memory(saving, err);
+
+    for (int attempt = 1; r == -EAGAIN && attempt < ATTEMPTS; attempt++) {
+        cgroup_release_workload(&saving->task->site->cgroups, saving->task->id);
+        r = thaw(saving, err) ?: try_with_memory(saving, err);
     }
     return r == -EAGAIN ? (err->code = -ENOTSUP) : r;
 }
@@ -197,19 +219,19 @@ int saved_write(const struct saved_task *task, const struct saved_source *source
         saved_image_create(task->site->instance, task->order,
                            size->disk_mb + size->memory_mb + SLACK_MB, source->root_uid,
                            &saving.image, err) < 0 ||
-        describe(&saving, err) < 0 || set_frozen(&saving, false, err) < 0)
+        describe(&saving, err) < 0 || wake_guest(&saving, err) < 0)
         return err->code;
 
     /* A guest that does not answer must not keep the files from being saved. */
     manifest->has_metadata_key =
         parking_ask_key(source->guest_pidfd, manifest->metadata_key, &ignored) == 0;
     int r = with_memory ? save_with_memory(&saving, err)
-                        : set_frozen(&saving, true, err) ?: copy_upper(&saving, err);
+                        : freeze(&saving, err) ?: copy_upper(&saving, err);
     if (r < 0)
         return r;
     /* A running one need not wait for the disk. */
     if (!source->frozen)
-        set_frozen(&saving, false, &ignored);
+        thaw(&saving, &ignored);
     return saved_image_publish(&saving.image, !(task->order->flags & SAVE_TRANSIENT), ret_bytes, err);
 }
 
