@@ -230,8 +230,9 @@ def test_restarts_charge_no_time_twice(server, team):
     sandbox = team.sandbox(timeout=300)
     for _ in range(2):
         entries = len(team.ledger())
-        server.restart(signal.SIGKILL)
+        os.kill(server.service_pid("gateway"), signal.SIGKILL)
         wait_until(lambda before=entries: len(team.ledger()) > before, "a new lease")
+    server.wait_until_healthy()
     sandbox.kill()
 
     account, ran = team.get(PATH), team.seconds_run(sandbox)
