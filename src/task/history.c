@@ -178,7 +178,7 @@ int history_conclude(const struct history *history, const struct task_ref *task,
     if (next_event_number(history, task, &number, err) < 0 ||
         seal_json(history, task, SUMMARY, 0, summary, &sealed, err) < 0 ||
         seal_json(history, task, PART_EVENT, number, last_event, &event, err) < 0 ||
-        store_begin(history->store, err) < 0)
+        store_begin_unsynced(history->store, err) < 0)
         return err->code;
 
     int r = store_run(history->store,

@@ -21,7 +21,11 @@ def test_ask_then_continue_then_look_back(cli, model):
     model.script(runs(TOTAL, write), Reply("It is\n\x1b]0;title\x07556405.25."))
     done = cli("ask", "total", "vendas.csv", "--out", "results/", "--model", "coder")
     assert done.stdout == "It is\n?]0;title?556405.25.\n"
-    assert "\x1b" not in done.stderr and "556405.25\n" in done.stderr and "credits" in done.stderr
+    assert (
+        "\x1b" not in done.stderr
+        and "556405.25\n" in done.stderr
+        and "cost 0.00004 credits" in done.stderr
+    )
     assert Path("results/d/a.txt").read_text() == "1\n"
     assert TOTAL in Path("results/task.py").read_text()
 

@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 from areia import TaskError, Tasks
 from task_tools import SAVE_AND_HANG, last_message, runs, wait_for_output
 
-from harness import SAMPLES, wait_until
+from harness import AREIA, SAMPLES, wait_until
 from harness.providers import Provider, Reply
 
 LOAD = "from areia_kernel.tables import read\ndf = read('vendas-excel.csv')\n"
@@ -210,8 +211,15 @@ def test_no_provider_then_auto_then_a_restart(make_server, cleanup):
     asked = [request["model"] for request in provider.requests]
     assert asked[:2] == ["weak", "weak"] and asked[-1] == "strong"
 
-    server.restart(9)
-    assert task.wait().status == "interrupted" and "restart" in task.error
+    events = task.events()
+    assert next(events)["type"] == "start"
+    with subprocess.Popen([AREIA, "task", "show", task.id], stderr=subprocess.PIPE) as follower:
+        assert b"saved\n" in iter(follower.stderr.readline, b"")
+        server.restart(9)
+        rest = follower.communicate(timeout=60)[1]
+    assert b"restart of the server" in rest and b"saved" not in rest
+    assert [event["type"] for event in events if event["type"] in ("start", "end")] == ["end"]
+    assert task.refresh().status == "interrupted" and "restart" in task.error
     usage = task.details["usage"]
     assert (usage["inputTokens"], usage["outputTokens"]) == (50, 25)
     assert len(task.details["cells"]) == 5

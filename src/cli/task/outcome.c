@@ -94,19 +94,31 @@ static void report_files(FILE *file, const json_t *task, const char *out_folder)
                 workspace);
 }
 
+/* The sandbox's time is free, and not counted, for a team that is unmetered. */
+static void report_cost(FILE *file, const char *id, const json_t *usage)
+{
+    struct error ignored;
+    int64_t cost = 0;
+
+    amount_read(usage, "cost", &cost, &ignored);
+    fprintf(file,
+            "areia: task %s cost %s credits: %" JSON_INTEGER_FORMAT " tokens in, "
+            "%" JSON_INTEGER_FORMAT " out",
+            id, AMOUNT_TEXT(cost), number_of(usage, "inputTokens"),
+            number_of(usage, "outputTokens"));
+    if (number_of(usage, "sandboxMs") > 0)
+        fprintf(file, ", %.2f s of sandbox", (double)number_of(usage, "sandboxMs") / 1000);
+    fputc('\n', file);
+}
+
 void outcome_report(FILE *file, const json_t *task, const char *out_folder)
 {
-    const json_t *usage = json_field(task, "usage");
     _auto_free_ char *id = output_printable(slice_of(text_of(task, "taskID")));
     _auto_free_ char *sandbox = output_printable(slice_of(text_of(task, "sandboxID")));
 
     report_files(file, task, out_folder);
     if (json_array_size(json_field(task, "files")) > 0 && !out_folder)
         fprintf(file, "areia: to download: areia task get %s --out DIR\n", id);
-    fprintf(file,
-            "areia: task %s cost %.15g credits: %" JSON_INTEGER_FORMAT " tokens in, "
-            "%" JSON_INTEGER_FORMAT " out, %.1f s of sandbox (areia receipt %s)\n",
-            id, json_number_value(json_field(usage, "cost")), number_of(usage, "inputTokens"),
-            number_of(usage, "outputTokens"), (double)number_of(usage, "sandboxMs") / 1000,
-            sandbox);
+    report_cost(file, id, json_field(task, "usage"));
+    fprintf(file, "areia: what its sandbox did: areia receipt %s\n", sandbox);
 }
