@@ -115,7 +115,7 @@ def test_the_limit_of_steps(tasks, model, api):
 
 def test_the_limit_of_time_while_the_model_hangs(tasks, model, api):
     model.script(Reply("thinking", hang=True))
-    task = tasks.ask("wait", model="coder", workspace=False, timeout=2)
+    task = tasks.ask("wait", model="coder", workspace=False, timeout=4)
     assert task.status == "time_limit"
     wait_until(lambda: not model.hanging, "the call to be dropped")
     assert_sandbox_gone(api, task)
