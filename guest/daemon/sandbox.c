@@ -102,6 +102,18 @@ static int add_authorities(const struct sandbox *plain, struct slice pem, struct
     return 0;
 }
 
+/* For a sandbox that was started from a snapshot. */
+static int add_variables(json_t *added, struct error *err)
+{
+    _auto_environment_ struct environment variables = {0};
+
+    environment_merge(&variables, &current->variables);
+    if (environment_merge_json(&variables, added, err) < 0)
+        return fail_context(err, "envVars");
+    current = revise(current, &variables);
+    return 0;
+}
+
 int sandbox_init(json_t *request, struct error *err)
 {
     static struct sandbox plain;
@@ -110,14 +122,16 @@ int sandbox_init(json_t *request, struct error *err)
     WITH_LOCK(&lock);
     if (parse_request(request, &parsed, err) < 0)
         return err->code;
-    if (current && parsed.ca_bundle.len == 0)
+    if (current && (*parsed.sandbox_id || (!parsed.variables && parsed.ca_bundle.len == 0)))
         return fail(err, -EEXIST, "the sandbox is already initialized");
+    if (current && parsed.variables && add_variables(parsed.variables, err) < 0)
+        return err->code;
     if (!current && describe(&parsed, &plain, err) < 0)
         return err->code;
     if (parsed.ca_bundle.len > 0)
         return add_authorities(current ?: &plain, parsed.ca_bundle, err);
 
-    current = &plain;
+    current = current ?: &plain;
     return 0;
 }
 

@@ -32,6 +32,7 @@ const struct option_spec api_options[] = {
     {OPTION_NUMBER, offsetof(struct api_settings, retention_count), "retention-count",
      .placeholder = "N", .fallback = "10000", .min = 0, .max = 1000000,
      .help = "Keep them for at most this many ended sandboxes"},
+    {OPTION_GROUP, offsetof(struct api_settings, pausing), .group = pause_options},
     {OPTION_GROUP, offsetof(struct api_settings, master), .group = master_options},
     {OPTION_GROUP, offsetof(struct api_settings, builder), .group = builder_options},
     {0},
@@ -65,7 +66,8 @@ int api_start(const struct instance *instance, const struct api_settings *settin
     seed_wipe(&root);
 
     int models_fd = sandbox_models_listen(instance, err);
-    if (models_fd < 0 || instance_become_gateway(instance, err) < 0 || store_open(folder, &call.store, err) < 0 ||
+    if (models_fd < 0 || instance_become_gateway(instance, err) < 0 ||
+        store_open(folder, &call.store, err) < 0 ||
         vault_open(call.store, &master, &call.vault, err) < 0 || publish_address(&call, err) < 0 ||
         workspaces_start(instance, call.store, call.vault, &call.workspaces, err) < 0)
         return err->code;
@@ -86,6 +88,7 @@ int api_start(const struct instance *instance, const struct api_settings *settin
         .seed = &seed,
         .retention_ms = settings->retention_days * DAY_MS,
         .retention_count = settings->retention_count,
+        .pausing = settings->pausing,
     };
     if (sandboxes_start(&setup, &call.sandboxes, err) < 0)
         return err->code;

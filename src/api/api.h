@@ -2,6 +2,7 @@
 #pragma once
 
 #include "http/exchange.h"
+#include "sandbox/pause/policy.h"
 #include "sandbox/sandbox.h"
 #include "template/builder.h"
 #include "vault/master.h"
@@ -12,6 +13,7 @@ struct trace;
 
 struct api_settings {
     int64_t retention_days, retention_count;
+    struct pause_settings pausing;
     struct master_settings master;
     struct builder_settings builder;
 };

@@ -9,8 +9,10 @@ static json_t *render_identity(const char *id, const struct sandbox_spec *spec,
     json_t *object = json_object();
 
     json_object_set_new(object, "sandboxID", json_string(id));
-    json_object_set_new(object, "templateID", json_string(is_built_in ? spec->template_name : origin->template_id));
-    json_object_set_new(object, "alias", json_string(is_built_in ? spec->template_name : origin->alias));
+    json_object_set_new(object, "templateID",
+                        json_string(is_built_in ? spec->template_name : origin->template_id));
+    json_object_set_new(object, "alias",
+                        json_string(is_built_in ? spec->template_name : origin->alias));
     json_object_set_new(object, "clientID", json_string("areia"));
     json_object_set_new(object, "envdVersion", json_string(ENVD_VERSION));
     json_object_set_new(object, "cpuCount", json_integer(spec->size.cpu));
@@ -33,9 +35,9 @@ json_t *render_sandbox(const struct sandbox *sandbox, const char *domain)
 static void render_pause(const struct record *record, json_t *object)
 {
     json_object_set_new(object, "pauseMode",
-                        json_string(record->depth == DEPTH_DISK_FILES ? "filesystem" : "full"));
+                        json_string(depth_keeps_memory(record->depth) ? "full" : "filesystem"));
     json_object_set_new(object, "pauseDepth",
-                        json_string(record->depth == DEPTH_FROZEN ? "frozen" : "disk"));
+                        json_string(depth_is_frozen(record->depth) ? "frozen" : "disk"));
     if (record->expires_unix_ms)
         json_object_set_new(object, "expiresAt", json_from_time(record->expires_unix_ms));
     if (*record->pause_note)

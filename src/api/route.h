@@ -67,6 +67,7 @@ struct api_route {
 
 extern const struct api_route sandbox_routes[];
 extern const struct api_route pausing_routes[];
+extern const struct api_route forking_routes[];
 extern const struct api_route listing_routes[];
 extern const struct api_route volume_routes[];
 extern const struct api_route telemetry_routes[];

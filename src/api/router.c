@@ -14,18 +14,16 @@
 
 /* The first match wins: "/sandboxes/metrics" must come before "/sandboxes/{}". */
 static const struct api_route *const tables[] = {
-    telemetry_routes, sandbox_routes, pausing_routes, listing_routes,    secret_routes,
-    network_routes,   volume_routes,  receipt_routes, monitoring_routes, credit_routes, mcp_routes, model_routes,
-    task_routes, template_routes, template_build_routes,
+    telemetry_routes, sandbox_routes,    pausing_routes,  forking_routes,
+    listing_routes,   secret_routes,     network_routes,  volume_routes,
+    receipt_routes,   monitoring_routes, credit_routes,   mcp_routes,
+    model_routes,     task_routes,       template_routes, template_build_routes,
 };
 
 /* The parts of E2B's API that a client may ask for in vain. Each covers the paths below it. */
 static const struct {
     const char *path, *feature;
 } missing[] = {
-    {"/sandboxes/{}/fork", "forking"},
-    {"/sandboxes/{}/snapshots", "snapshots"},
-    {"/snapshots", "snapshots"},
     {"/templates/{}/tags/{}", "history of tags"},
     {"/teams", "logins (set E2B_API_KEY; see `areia team`)"},
 };

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "api/template_render.h"
+#include "sandbox/pause/fork.h"
 #include "template/builder.h"
 #include "template/tags.h"
 
@@ -98,7 +99,8 @@ static int show_alias(struct api_call *call, struct error *err)
 
     int r = 1;
     if (strchr(call->arguments[0], ':'))
-        r = template_resolve(call->store, &call->team, call->arguments[0], &template, &build, err) ?: 1;
+        r = template_resolve(call->store, &call->team, call->arguments[0], &template, &build, err)
+                ?: 1;
     else if (!template_name_is_reserved(id))
         r = template_tags_list(call->store, id, "", &tags, err);
     if (r <= 0)
@@ -138,6 +140,7 @@ static int destroy(struct api_call *call, struct error *err)
     }
     if (template_delete(call->store, &template, err) < 0)
         return err->code;
+    snapshots_sweep(call->sandboxes);
     builder_tidy_soon(call->builder);
     return 0;
 }

@@ -10,11 +10,11 @@
 
 #define EXIT_USAGE 2
 
-extern const struct command run_commands[], sandbox_commands[], exec_commands[], secret_commands[],
-    serve_commands[], doctor_commands[], admin_commands[], template_commands[], vault_commands[],
-    workspace_commands[], receipt_commands[], backup_commands[], monitoring_commands[],
-    uninstall_commands[], credit_commands[], mcp_commands[], model_commands[], ask_commands[],
-    task_commands[];
+extern const struct command run_commands[], sandbox_commands[], pausing_commands[], exec_commands[],
+    secret_commands[], serve_commands[], doctor_commands[], admin_commands[], template_commands[],
+    vault_commands[], workspace_commands[], receipt_commands[], backup_commands[],
+    monitoring_commands[], uninstall_commands[], credit_commands[], mcp_commands[],
+    model_commands[], ask_commands[], task_commands[];
 
 static int run_completions(const void *settings, char **args, struct error *err);
 static int run_manual(const void *settings, char **args, struct error *err);
@@ -38,7 +38,8 @@ static const struct command own_commands[] = {
 
 static const struct command_section sections[] = {
     {"Use sandboxes",
-     {run_commands, exec_commands, sandbox_commands, secret_commands, mcp_commands}},
+     {run_commands, exec_commands, sandbox_commands, pausing_commands, secret_commands,
+      mcp_commands}},
     {"Have a model do it", {ask_commands, task_commands}},
     {"Keep and review work", {workspace_commands, receipt_commands}},
     {"Run a server", {serve_commands, doctor_commands, monitoring_commands, uninstall_commands}},

@@ -9,7 +9,7 @@
 #include "cli/client/session.h"
 #include "cli/command.h"
 
-#define LIST_PATH "/areia/v1/sandboxes?state=running"
+#define LIST_PATH "/areia/v1/sandboxes?state=running,paused"
 #define FOLLOW_INTERVAL_MS 400
 
 struct sandboxes_settings {
@@ -183,7 +183,7 @@ static const struct option_spec logs_options[] = {
 };
 
 static const struct option_spec kill_options[] = {
-    {OPTION_FLAG, FIELD(all), "all", .help = "All running sandboxes of the team"},
+    {OPTION_FLAG, FIELD(all), "all", .help = "All running and paused sandboxes of the team"},
     {OPTION_FLAG, FIELD(json), "json", .help = "Print the IDs as a JSON array"},
     {0},
 };

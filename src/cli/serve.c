@@ -15,6 +15,7 @@
 #include "cli/config.h"
 #include "cli/serve.h"
 #include "egress/egress.h"
+#include "sandbox/pause.h"
 #include "supervisor/cgroup/cgroup.h"
 #include "supervisor/client.h"
 #include "supervisor/isolation.h"
@@ -182,28 +183,55 @@ static int run_unpacker(const void *settings, char **args, struct error *err)
     return unpacker_run(err);
 }
 
-int serve_stop(const struct instance *instance, struct error *err)
+struct stop_settings {
+    struct instance_settings instance;
+    bool pause, force;
+};
+
+static const struct option_spec stop_options[] = {
+    {OPTION_GROUP, offsetof(struct stop_settings, instance), .group = instance_options},
+    {OPTION_FLAG, offsetof(struct stop_settings, pause), "pause",
+     .help = "Write every sandbox to disk, and end none"},
+    {OPTION_FLAG, offsetof(struct stop_settings, force), "force",
+     .help = "Write none to disk, and end those that are paused in memory too"},
+    {0},
+};
+
+static int stop(const struct instance *instance, bool pauses_all, bool force, struct error *err)
 {
-    _auto_close_ int lock = -1;
+    _auto_close_ int lock = -1, gateway = -1;
+
+    if (!force && sandboxes_prepare_stop(instance, pauses_all, &gateway, err) < 0 &&
+        (err->code != -ENOTCONN || pauses_all))
+        return err->code;
 
     log_set_name("stop");
     /* A server that is starting or leaving holds the lock but does not answer. */
     for (int r; (r = supervisor_lock(instance, &lock, err)) < 0; clock_sleep_ms(10)) {
         if (r != -EBUSY)
             return r;
-        r = supervisor_stop(instance, err);
+        r = supervisor_stop(instance, force, err);
         if (r < 0 && r != -ECONNREFUSED && r != -ECONNRESET && r != -EPIPE && r != -EALREADY)
             return r;
     }
-    return supervisor_clean_up(instance, err);
+    return supervisor_clean_up(instance, force, err);
 }
 
-static int run_stop(const void *settings, char **args, struct error *err)
+int serve_stop(const struct instance *instance, struct error *err)
 {
+    return stop(instance, false, false, err);
+}
+
+static int run_stop(const void *context, char **args, struct error *err)
+{
+    const struct stop_settings *settings = context;
     struct instance instance;
 
     (void)args;
-    return instance_open(settings, false, &instance, err) ?: serve_stop(&instance, err);
+    if (settings->pause && settings->force)
+        return fail(err, -EINVAL, "--pause and --force exclude each other");
+    return instance_open(&settings->instance, false, &instance, err)
+               ?: stop(&instance, settings->pause, settings->force, err);
 }
 
 const struct command serve_commands[] = {
@@ -222,8 +250,11 @@ const struct command serve_commands[] = {
     {
         .name = "stop",
         .summary = "End all sandboxes, and the server if it runs",
-        .options = instance_options,
-        .settings_size = sizeof(struct instance_settings),
+        .details =
+            "Sandboxes that are paused, or that pause on timeout, are written to disk first,\n"
+            "and the next server can resume them. If one cannot be, nothing is stopped.",
+        .options = stop_options,
+        .settings_size = sizeof(struct stop_settings),
         .run = run_stop,
     },
     {"gateway", .options = serve_options, .settings_size = sizeof(struct serve_settings),

@@ -6,11 +6,13 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "http/client.h"
+#include "sandbox/boot.h"
 #include "sandbox/end.h"
 #include "sandbox/isolation.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/logs.h"
 #include "sandbox/network.h"
+#include "sandbox/pause/heritage.h"
 #include "sandbox/receipt.h"
 #include "supervisor/client.h"
 #include "template/choice.h"
@@ -18,20 +20,20 @@
 #include "vault/inject.h"
 #include "workspace/mounts.h"
 
-#define GUEST_START_MS 30000
-
 /* What is worked out before a sandbox is taken, so that a bad request never costs one. */
 struct launch {
     const struct sandbox_request *request;
     struct record record; /* borrows its JSON from the request */
     struct template_choice template;
-    struct network_plan *plan;
+    struct heritage heritage;
+    struct network_plan *plan; /* NULL for a fork, which has its parent's */
     struct mount_plan mounts;
 };
 
 static void launch_free(struct launch *launch)
 {
     template_choice_free(&launch->template);
+    heritage_free(&launch->heritage);
     network_plan_free(&launch->plan);
     mount_plan_free(&launch->mounts);
 }
@@ -46,13 +48,17 @@ static int plan_launch(struct sandboxes *all, struct launch *launch, struct erro
         r = secrets_inject(all->vault, request->team->id, request->secret_names, request->env_vars,
                            brokered, err)
                 ?: sandbox_check_injected(request, err);
-    if (r >= 0)
+    if (r >= 0 && !request->parent)
         r = network_plan(all->network, request->team, request->body, launch->template.description,
                          brokered, &launch->plan, err);
     if (r >= 0)
-        r = mount_plan_make(all->workspaces, request->team->id, request->body,
+        r = mount_plan_make(all->workspaces, request->team->id, launch->heritage.mounts_body,
                             request->workspace_key, &launch->mounts, err);
-    launch->record.mounts = launch->mounts.listed;
+    if (r >= 0)
+        r = heritage_complete(&launch->heritage, request, &launch->mounts, err);
+    if (r >= 0 && request->policy.on_timeout != ON_TIMEOUT_KILL)
+        r = saved_check_quota(all, request->team->id, err);
+    launch->record.mounts = json_field(launch->heritage.setup, "volumeMounts");
     return r;
 }
 
@@ -71,55 +77,18 @@ int sandbox_connect_guest(struct sandboxes *all, const struct sandbox *sandbox, 
     return 0;
 }
 
-static char *init_message(const struct launch *launch)
+static int greet_guest(struct sandboxes *all, const struct launch *launch,
+                       const struct network_plan *plan, const struct sandbox *sandbox,
+                       struct error *err)
 {
-    const struct sandbox_spec *spec = &launch->record.spec;
-    const char *built = launch->record.origin.template_id;
-    const char *ca_bundle = network_plan_ca_bundle(launch->plan);
-    _auto_json_ json_t *message = json_object();
+    const struct heritage *heritage = &launch->heritage;
+    struct boot boot = {launch->template.description, launch->request->env_vars,
+                        network_plan_ca_bundle(plan)};
 
-    json_object_set_new(message, "sandboxId", json_string(launch->record.id));
-    json_object_set_new(message, "templateId", json_string(*built ? built : spec->template_name));
-    json_object_set_new(message, "cpuCount", json_integer(spec->size.cpu));
-    json_object_set_new(message, "memoryMB", json_integer(spec->size.memory_mb));
-    json_object_set(message, "envVars", launch->request->env_vars);
-    json_object_set(message, "templateEnv", json_field(launch->template.description, "env"));
-    json_object_set(message, "user", json_field(launch->template.description, "user"));
-    json_object_set(message, "workdir", json_field(launch->template.description, "workdir"));
-    if (ca_bundle)
-        json_object_set_new(message, "caBundle", json_string(ca_bundle));
-    return json_to_text(message);
-}
-
-static int init_guest(struct sandboxes *all, const struct launch *launch,
-                      const struct sandbox *sandbox, struct error *err)
-{
-    const struct http_field fields[] = {
-        {SLICE("E2b-Sandbox-Port"), SLICE("49983")},
-        {SLICE("Content-Type"), SLICE("application/json")},
-    };
-    int64_t deadline = deadline_in(GUEST_START_MS);
-    _auto_buffer_ struct buffer reply = BUFFER(4 * KIB);
-    int fd = -1;
-
-    int r = sandbox_connect_guest(all, sandbox, deadline, &fd, err);
-    if (r < 0)
-        return r;
-
-    _auto_stream_ struct stream stream = stream_of(fd);
-    _auto_free_ char *message = init_message(launch);
-    const struct http_request request = {
-        .method = "POST",
-        .target = "/init",
-        .fields = fields,
-        .field_count = ARRAY_SIZE(fields),
-        .body = slice_of(message),
-    };
-    int status = http_call(&stream, &request, &reply, deadline, err);
-    explicit_bzero(message, request.body.len);
-    if (status >= 0 && status != 204)
-        return fail(err, -EIO, "its guest answered %d: %s", status, buffer_text(&reply));
-    return status < 0 ? status : 0;
+    if (heritage_has_memory(heritage))
+        return guest_revise(all, sandbox, &boot, err);
+    boot.env_vars = json_field(heritage->setup, "envVars");
+    return guest_boot(all, sandbox, &boot, err);
 }
 
 static int fail_start(struct error *err)
@@ -134,21 +103,41 @@ static int fail_start(struct error *err)
 static int set_up(struct sandboxes *all, const struct launch *launch, struct live *live,
                   struct error *err)
 {
+    const struct parent *parent = launch->request->parent;
+    const struct network_plan *plan = parent ? parent->network : launch->plan;
     const char *id = launch->record.id;
 
     if (live->policy.on_timeout != ON_TIMEOUT_KILL &&
-        supervisor_freeze_at_deadline(all->instance, id, err) < 0)
+        supervisor_freeze_at_deadline(all->instance, id, true, err) < 0)
         return fail_start(err);
     if (mount_plan_apply(all->workspaces, &launch->mounts, id, err) < 0)
         return err->code;
     if (record_insert(all->store, &launch->record, err) < 0 ||
+        setup_store(all, &live->sandbox, launch->heritage.setup, err) < 0 ||
+        (parent && receipt_inherit_secrets(all->store, id, parent->record->id, err) < 0) ||
         receipt_note_secrets(all->store, id, launch->request->secret_names,
                              json_field(launch->request->body, "network"), err) < 0 ||
-        network_attach(all->network, launch->plan, id, err) < 0 || logs_open(all, live, err) < 0 ||
-        init_guest(all, launch, &live->sandbox, err) < 0 ||
+        network_attach(all->network, plan, id, err) < 0 || logs_open(all, live, err) < 0 ||
+        greet_guest(all, launch, plan, &live->sandbox, err) < 0 ||
         record_set_ready(all->store, id, err) < 0)
         return fail_start(err);
     return meter_start(all, live, err);
+}
+
+/* Sets the record's id. */
+static int take_sandbox(struct sandboxes *all, struct launch *launch, struct error *err)
+{
+    struct record *record = &launch->record;
+    int64_t timeout_ms = 1000 * launch->request->timeout_s;
+
+    if (launch->heritage.revival)
+        return revival_restore(all, launch->heritage.revival, timeout_ms, record->id, err);
+    if (start_state_restore(all, launch->request, &launch->template, record, &launch->heritage))
+        return 0;
+
+    /* Trouble on the host must not reach a client as, say, a refused key. */
+    int r = supervisor_create(all->instance, &record->spec, timeout_ms, record->id, err);
+    return r >= 0 || r == -ENOENT || r == -EINVAL || r == -EBUSY ? r : fail_start(err);
 }
 
 static int start(struct sandboxes *all, struct launch *launch, struct live *live, struct error *err)
@@ -162,12 +151,8 @@ static int start(struct sandboxes *all, struct launch *launch, struct live *live
     if (r < 0)
         return r;
 
-    /* Trouble on the host must not reach a client as, say, a refused key. */
-    r = supervisor_create(all->instance, &record->spec, timeout_ms, record->id, err);
-    if (r == -ENOENT || r == -EINVAL || r == -EBUSY)
-        return r;
-    if (r < 0)
-        return fail_start(err);
+    if (take_sandbox(all, launch, err) < 0)
+        return err->code;
 
     record->started_unix_ms = live->sandbox.started_unix_ms = live->logged_unix_ms =
         clock_unix_ms();
@@ -177,6 +162,28 @@ static int start(struct sandboxes *all, struct launch *launch, struct live *live
     r = set_up(all, launch, live, err);
     if (r < 0)
         sandbox_discard(all, record->id);
+    return r;
+}
+
+static int run_start_command(struct sandboxes *all, const struct launch *launch, struct live *live,
+                             struct error *err)
+{
+    const json_t *description = launch->template.description;
+    const struct sandbox *sandbox = &live->sandbox;
+    json_t *env_vars = json_field(launch->heritage.setup, "envVars");
+    int64_t began = clock_now_ms();
+    struct error ignored;
+
+    if (heritage_has_memory(&launch->heritage) || !template_has_start(description))
+        return 0;
+
+    int r = template_await_ready(all, sandbox, description, env_vars, err);
+    if (r >= 0) {
+        start_state_offer(all, launch->request, &launch->heritage, live, clock_now_ms() - began);
+        r = sandbox_set_timeout(all, sandbox, launch->request->timeout_s, TIMEOUT_REPLACE, err);
+    }
+    if (r < 0)
+        (void)sandbox_kill(all, sandbox, &ignored);
     return r;
 }
 
@@ -207,10 +214,14 @@ int sandbox_create(struct sandboxes *all, const struct sandbox_request *request,
                    .idempotency = idempotency_of(all, request)},
     };
     memcpy(launch.record.team_id, request->team->id, sizeof launch.record.team_id);
-    if (template_choose(all->store, all->instance, request, &launch.record, &launch.template,
-                        err) < 0 ||
-        isolation_choose(all->instance, request->team, request->metadata,
-                         &launch.record.spec.isolation, err) < 0)
+    if (request->parent)
+        launch.record.origin = request->parent->record->origin;
+    else if (template_choose(all->store, all->instance, request, &launch.record, &launch.template,
+                             err) < 0)
+        return err->code;
+    if (isolation_choose(all->instance, request->team, request->metadata,
+                         &launch.record.spec.isolation, err) < 0 ||
+        heritage_open(all, request, &launch.template, &launch.record, &launch.heritage, err) < 0)
         return err->code;
     _auto_live_ struct live *live = live_new(&launch.record);
 
@@ -224,7 +235,7 @@ int sandbox_create(struct sandboxes *all, const struct sandbox_request *request,
         return r;
     }
     registry_publish(all, live);
-    if (template_start_sandbox(all, &live->sandbox, &launch.template, request, err) < 0)
+    if (run_start_command(all, &launch, live, err) < 0)
         return err->code;
     *ret_sandbox = &take_ptr(&live)->sandbox;
     return 0;

@@ -1,12 +1,15 @@
 #include "sandbox/end.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "sandbox/logs.h"
 #include "sandbox/network.h"
+#include "sandbox/pause/saved.h"
 #include "sandbox/pause/state.h"
+#include "sandbox/receipt.h"
 #include "supervisor/client.h"
 
 static const struct {
@@ -24,6 +27,7 @@ static const struct {
     [END_VM_HUNG] = {"vm_hung", "its virtual machine stopped answering"},
     [END_VM_GARBLED] = {"vm_garbled", "its virtual machine broke the protocol"},
     [END_OUT_OF_CREDITS] = {"out_of_credits", "its credits ran out"},
+    [END_EXPIRED] = {"expired", "it was paused for longer than its retention time"},
 };
 
 const char *end_cause_name(enum end_cause cause)
@@ -55,8 +59,10 @@ int sandbox_finish(struct sandboxes *all, const char *id, enum end_cause cause, 
     if (live)
         logs_close(all, live);
     int r = record_set_end(all->store, id, cause, unix_ms, err);
-    if (live)
+    if (live) {
+        live->has_ended = true;
         registry_remove(all, live);
+    }
     network_detach(all->network, id);
     return r < 0 ? fail_context(err, "store the end of %s", id) : 0;
 }
@@ -78,23 +84,21 @@ int sandbox_refresh(struct sandboxes *all, const char *id, struct sandbox_status
                     struct error *err)
 {
     _auto_live_ struct live *live = registry_find(all, slice_of(id));
-    int r;
 
-    if (live && pthread_mutex_trylock(&live->turn) == 0) {
-        r = pause_settle(all, live, ret_status, err);
-        pthread_mutex_unlock(&live->turn);
-        return r;
-    }
+    if (!live)
+        return sandbox_ask_supervisor(all, id, ret_status, err);
 
-    /* Whoever has the turn may take long, and may have moved the sandbox to disk. */
-    r = supervisor_status(all->instance, id, ret_status, err);
-    if (r == -ESRCH) {
-        *ret_status = (struct sandbox_status){.frozen = true};
-        return 0;
+    /* Whoever has the turn may take long, unless the sandbox is gone. */
+    if (pthread_mutex_trylock(&live->turn) != 0) {
+        int r = supervisor_status(all->instance, id, ret_status, err);
+
+        if (r != -ESRCH && (r < 0 || ret_status->cause == END_NONE))
+            return r;
+        pthread_mutex_lock(&live->turn);
     }
-    if (r < 0 || ret_status->cause == END_NONE)
-        return r;
-    return sandbox_finish(all, id, ret_status->cause, ret_status->ended_unix_ms, err);
+    int r = pause_settle(all, live, ret_status, err);
+    pthread_mutex_unlock(&live->turn);
+    return r;
 }
 
 enum end_cause sandbox_stored_cause(struct sandboxes *all, const char *id)
@@ -118,20 +122,47 @@ enum end_cause sandbox_end_cause(struct sandboxes *all, struct slice id)
     return slice_copy(id, name, sizeof name) ? sandbox_stored_cause(all, name) : END_NONE;
 }
 
-int sandbox_kill(struct sandboxes *all, const struct sandbox *sandbox, struct error *err)
+static int end_on_disk(struct sandboxes *all, struct live *live, enum end_cause cause,
+                       struct error *err)
 {
-    WITH_LOCK(&live_of(sandbox)->turn);
+    struct sandbox_status status = {0};
 
-    int r = supervisor_kill(all->instance, sandbox->id, err);
+    memcpy(status.id, live->sandbox.id, sizeof status.id);
+    if (pause_settle_alive(all, live, err) < 0 || receipt_store(all, &status, err) < 0 ||
+        sandbox_finish(all, status.id, cause, clock_unix_ms(), err) < 0)
+        return err->code;
+    saved_destroy(all, live->saved_id);
+    return 0;
+}
+
+int sandbox_end_as(struct sandboxes *all, struct live *live, enum end_cause cause,
+                   struct error *err)
+{
+    const char *id = live->sandbox.id;
+
+    if (depth_is_on_disk(live->depth))
+        return end_on_disk(all, live, cause, err);
+
+    /* The first cause stays, and the supervisor will report a kill. */
+    if (cause != END_KILLED && record_set_end(all->store, id, cause, clock_unix_ms(), err) < 0)
+        return err->code;
+    int r = supervisor_kill(all->instance, id, err);
     if (r == -ESRCH)
-        return fail_sandbox_gone(err, sandbox->id, sandbox_end_cause(all, slice_of(sandbox->id)));
+        return pause_settle_alive(all, live, err) ?: fail_sandbox_gone(err, id, END_NONE);
     if (r < 0)
         return r;
 
     /* It is dead either way, and the supervisor reports that until it is stored. */
-    if (sandbox_finish(all, sandbox->id, END_KILLED, clock_unix_ms(), err) < 0)
+    if (sandbox_finish(all, id, cause, clock_unix_ms(), err) < 0)
         log_warning("%s", err->message);
     return 0;
+}
+
+int sandbox_kill(struct sandboxes *all, const struct sandbox *sandbox, struct error *err)
+{
+    WITH_LOCK(&live_of(sandbox)->turn);
+
+    return sandbox_end_as(all, live_of(sandbox), END_KILLED, err);
 }
 
 void sandbox_discard(struct sandboxes *all, const char *id)

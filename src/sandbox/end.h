@@ -23,5 +23,9 @@ int sandbox_refresh(struct sandboxes *all, const char *id, struct sandbox_status
 int sandbox_move_deadline(struct sandboxes *all, const struct sandbox *sandbox, int64_t timeout_s,
                           enum timeout_change change, struct error *err);
 
+/* Ends a running or paused one, whose turn the caller holds. */
+int sandbox_end_as(struct sandboxes *all, struct live *live, enum end_cause cause,
+                   struct error *err);
+
 /* Kills one that no client has been told of. */
 void sandbox_discard(struct sandboxes *all, const char *id);

@@ -17,6 +17,7 @@ struct sandboxes_setup {
     struct workspaces *workspaces;
     const struct seed *seed;
     int64_t retention_ms, retention_count; /* of the records of ended sandboxes */
+    struct pause_settings pausing;
 };
 
 /* Brings the store and the supervisor to agree, and starts the threads that keep them so. The

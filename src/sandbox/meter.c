@@ -54,6 +54,12 @@ static int tell_supervisor(struct sandboxes *all, const struct live *live, int64
     int64_t grace = grace_ms[live->meter.has_run_out ? live->meter.saving : SAVING_NONE];
     int64_t end = MIN(deadline - grace, live->meter.paid_until_unix_ms) + grace;
 
+    /* A deadline that the credits set pauses the sandbox, with or without a gateway. */
+    if (live->policy.on_timeout == ON_TIMEOUT_KILL &&
+        live->meter.paid_until_unix_ms != LEDGER_UNLIMITED &&
+        supervisor_freeze_at_deadline(all->instance, live->sandbox.id,
+                                      end < deadline && live->meter.saving == SAVING_NONE, err) < 0)
+        return err->code;
     return supervisor_set_timeout(all->instance, live->sandbox.id, MAX(end - clock_unix_ms(), 0),
                                   err);
 }
@@ -62,7 +68,8 @@ static int store_payer(struct store *store, const struct live *live, struct erro
 {
     const struct payer *payer = &live->meter.payer;
 
-    return store_run(store, "UPDATE sandboxes SET payer_key_id = $2, payer_task_id = $3 WHERE id = $1",
+    return store_run(store,
+                     "UPDATE sandboxes SET payer_key_id = $2, payer_task_id = $3 WHERE id = $1",
                      STORE_ARGS(STORE_TEXT(live->sandbox.id), STORE_TEXT(payer->key_id),
                                 STORE_TEXT(payer->task_id)),
                      err);
@@ -86,8 +93,9 @@ int meter_adopt(struct sandboxes *all, struct live *live, const char *id, struct
 {
     _auto_rows_ struct store_rows rows = {0};
 
-    int r = store_query(all->store, "SELECT payer_key_id, payer_task_id FROM sandboxes WHERE id = $1",
-                        STORE_ARGS(STORE_TEXT(id)), &rows, err);
+    int r =
+        store_query(all->store, "SELECT payer_key_id, payer_task_id FROM sandboxes WHERE id = $1",
+                    STORE_ARGS(STORE_TEXT(id)), &rows, err);
     if (r <= 0)
         return r;
 

@@ -4,17 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
-#include "base/fd.h"
 #include "base/log.h"
 #include "base/thread.h"
-#include "http/client.h"
+#include "sandbox/boot.h"
 #include "sandbox/network/publish.h"
 #include "sandbox/network/request.h"
 #include "sandbox/network/saved.h"
+#include "sandbox/network/tally.h"
 #include "sandbox/receipt.h"
-
-#define GUEST_TIMEOUT_MS 10000
 
 struct network_plan {
     char team_id[TEAM_ID_SIZE];
@@ -33,13 +30,9 @@ static void receive(void *context, const json_t *message)
     if (id && link_message_is(message, "refusal"))
         sandbox_log(network->sandboxes, id, "warn", "%.*s",
                     SLICE_ARG(json_slice(json_field(message, "text"))));
-    if (id && link_message_is(message, "ended") && json_is_object(record)) {
-        _auto_free_ char *text = json_to_text(record);
-        if (store_run(network->store,
-                      "UPDATE sandbox_networks SET record = $2 WHERE sandbox_id = $1",
-                      STORE_ARGS(STORE_TEXT(id), STORE_TEXT(text)), &err) < 0)
-            log_error("store the network record of %s: %s", id, err.message);
-    }
+    if (id && link_message_is(message, "ended") && json_is_object(record) &&
+        tally_store(network->store, id, record, &err) < 0)
+        log_error("store the network record of %s: %s", id, err.message);
 }
 
 int network_start(const struct instance *instance, struct store *store, struct vault *vault,
@@ -63,18 +56,41 @@ static struct network_plan *plan_new(const struct team *team)
     return plan;
 }
 
+/* Leaves `ret_ca_bundle` alone if the policy intercepts nothing. */
+static int find_authority(struct network *network, const struct policy *policy,
+                          char **ret_ca_bundle, struct error *err)
+{
+    if (!policy_intercepts_any(policy))
+        return 0;
+
+    WITH_LOCK(&network->channel.lock);
+    int r = channel_await(&network->channel, err);
+    if (r >= 0)
+        *ret_ca_bundle = xstrdup(network->channel.authority);
+    return r;
+}
+
 /* Derives the rest of a plan from its request. */
 static int plan_complete(struct network *network, struct network_plan *plan, struct error *err)
 {
     int r = request_check(plan->request, network->vault, plan->team_id, &plan->policy, err);
-    if (r < 0 || !policy_intercepts_any(plan->policy))
-        return r;
+    return r < 0 ? r : find_authority(network, plan->policy, &plan->ca_bundle, err);
+}
 
-    WITH_LOCK(&network->channel.lock);
-    r = channel_await(&network->channel, err);
-    if (r >= 0)
-        plan->ca_bundle = xstrdup(network->channel.authority);
-    return r;
+/* Its request was accepted earlier, and a secret that has gone since is left out. */
+int network_plan_inherit(struct network *network, const struct team *team, const char *id,
+                         struct network_plan **ret_plan, struct error *err)
+{
+    _auto_network_plan_ struct network_plan *plan = plan_new(team);
+
+    if (saved_load(network, id, &plan->request, err) < 0)
+        return err->code;
+    _auto_json_ json_t *document = request_resolve(plan->request, network->vault, team->id);
+    if (policy_parse(document, &plan->policy, err) < 0 ||
+        find_authority(network, plan->policy, &plan->ca_bundle, err) < 0)
+        return err->code;
+    *ret_plan = take_ptr(&plan);
+    return 0;
 }
 
 int network_plan(struct network *network, const struct team *team, const json_t *body,
@@ -140,6 +156,41 @@ void network_detach(struct network *network, const char *id)
     publish_removal(network, id);
 }
 
+static int set_suspended(struct network *network, const char *id, bool suspended, struct error *err)
+{
+    publish_removal(network, id);
+    return store_run(network->store,
+                     "UPDATE sandbox_networks SET suspended = $2 WHERE sandbox_id = $1",
+                     STORE_ARGS(STORE_TEXT(id), STORE_INT(suspended)), err);
+}
+
+void network_suspend(struct network *network, const char *id)
+{
+    WITH_LOCK(&network->channel.lock);
+    struct error err;
+
+    if (set_suspended(network, id, true, &err) < 0)
+        log_error("suspend the network of %s: %s", id, err.message);
+}
+
+int network_resume(struct network *network, const struct sandbox *sandbox, char **ret_ca_bundle,
+                   struct error *err)
+{
+    _auto_network_plan_ struct network_plan *plan = NULL;
+    struct team team;
+
+    if (team_load(network->store, sandbox->team_id, &team, err) < 0 ||
+        network_plan_inherit(network, &team, sandbox->id, &plan, err) < 0)
+        return err->code;
+
+    WITH_LOCK(&network->channel.lock);
+    if (set_suspended(network, sandbox->id, false, err) < 0)
+        return err->code;
+    publish_saved(network, sandbox->id, team.id);
+    *ret_ca_bundle = take_ptr(&plan->ca_bundle);
+    return 0;
+}
+
 int network_describe(struct network *network, const char *id, json_t *detail, struct error *err)
 {
     _auto_json_ json_t *request = NULL;
@@ -148,28 +199,6 @@ int network_describe(struct network *network, const char *id, json_t *detail, st
     if (r >= 0)
         request_describe(request, detail);
     return r == -ESRCH ? 0 : r;
-}
-
-static int install_ca_bundle(struct network *network, const struct sandbox *sandbox,
-                             const char *ca_bundle, struct error *err)
-{
-    static const struct http_field fields[] = {
-        {{"E2b-Sandbox-Port", 16}, {"49983", 5}},
-    };
-    _auto_json_ json_t *body = json_pack("{ss}", "caBundle", ca_bundle);
-    _auto_free_ char *text = json_to_text(body);
-    _auto_buffer_ struct buffer reply = BUFFER(4 * KIB);
-    struct http_request request = {"POST", "/init", NULL, fields, 1, slice_of(text)};
-    int64_t deadline = deadline_in(GUEST_TIMEOUT_MS);
-    int fd;
-
-    if (sandbox_connect_guest(network->sandboxes, sandbox, deadline, &fd, err) < 0)
-        return err->code;
-    _auto_stream_ struct stream guest = stream_of(fd);
-    int status = http_call(&guest, &request, &reply, deadline, err);
-    if (status >= 0 && status != 204)
-        return fail(err, -EIO, "the sandbox did not take the certificate for header rules");
-    return status;
 }
 
 int network_update(struct network *network, const struct team *team, const struct sandbox *sandbox,
@@ -186,7 +215,8 @@ int network_update(struct network *network, const struct team *team, const struc
         saved_seal(network, plan->team_id, plan->request, sandbox->id, &sealed, err) < 0)
         return err->code;
     /* A guest that does not cooperate must not be able to hold off a narrower policy. */
-    if (plan->ca_bundle && install_ca_bundle(network, sandbox, plan->ca_bundle, err) < 0)
+    if (guest_revise(network->sandboxes, sandbox, &(struct boot){.ca_bundle = plan->ca_bundle},
+                     err) < 0)
         sandbox_log(network->sandboxes, sandbox->id, "error", "network: %s", err->message);
 
     WITH_LOCK(&network->channel.lock);
@@ -225,19 +255,11 @@ static int ask_for_record(struct network *network, const char *id, json_t **ret_
 
 int network_record(struct network *network, const char *id, json_t **ret_record, struct error *err)
 {
-    _auto_rows_ struct store_rows rows = {0};
     _auto_json_ json_t *reply = NULL;
 
     if (ask_for_record(network, id, &reply, err) < 0)
         return err->code;
 
     /* If egress has let go of the sandbox, its last record came before this reply. */
-    int r = store_query(network->store,
-                        "SELECT record FROM sandbox_networks"
-                        " WHERE sandbox_id = $1 AND request IS NULL AND record IS NOT NULL",
-                        STORE_ARGS(STORE_TEXT(id)), &rows, err);
-    if (r != 0)
-        return r < 0 ? r : json_parse_object(store_row(&rows, 0)->bytes, ret_record, err);
-    *ret_record = json_incref(json_field(reply, "record"));
-    return 0;
+    return tally_load(network->store, id, json_field(reply, "record"), ret_record, err);
 }

@@ -22,6 +22,9 @@ int network_start(const struct instance *instance, struct store *store, struct v
 int network_plan(struct network *network, const struct team *team, const json_t *body,
                  const json_t *description, const json_t *brokered, struct network_plan **ret_plan,
                  struct error *err);
+/* For forks: the policy that a sandbox has now, with the placeholders that it was given. */
+int network_plan_inherit(struct network *network, const struct team *team, const char *id,
+                         struct network_plan **ret_plan, struct error *err);
 /* PEM that the guest must trust, or NULL if nothing is intercepted. It belongs to the plan. */
 const char *network_plan_ca_bundle(const struct network_plan *plan);
 void network_plan_free(struct network_plan **plan);
@@ -31,6 +34,12 @@ int network_attach(struct network *network, const struct network_plan *plan, con
                    struct error *err);
 /* Once the sandbox has ended, before supervisor_forget(). Calling it twice does no harm. */
 void network_detach(struct network *network, const char *id);
+
+/* While a sandbox is on disk, egress lets go of it and its policy stays stored. `ret_ca_bundle` is
+ * as network_plan_ca_bundle(), and is to be freed. */
+void network_suspend(struct network *network, const char *id);
+int network_resume(struct network *network, const struct sandbox *sandbox, char **ret_ca_bundle,
+                   struct error *err);
 
 /* Adds allowInternetAccess to `detail`, and the outbound fields to its "network" object. */
 int network_describe(struct network *network, const char *id, json_t *detail, struct error *err);

@@ -33,6 +33,12 @@ int sandbox_wake(struct sandboxes *all, const struct sandbox *sandbox, struct er
 int sandbox_set_retention(struct sandboxes *all, const struct sandbox *sandbox, int64_t seconds,
                           struct error *err);
 
+/* For root, before supervisor_stop(): has the gateway write out the sandboxes that are paused or
+ * that pause on timeout, or with `pauses_all` every one. Nothing resumes until `ret_fd` is closed.
+ * -ENOTCONN if there is no gateway. */
+int sandboxes_prepare_stop(const struct instance *instance, bool pauses_all, int *ret_fd,
+                           struct error *err);
+
 /* A connection into a sandbox. A pause shuts it down, so that its client does not wait on a frozen
  * peer, and so that the guest keeps later output for the next reader. */
 struct attachment {

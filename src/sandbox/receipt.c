@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "sandbox/network.h"
-#include "sandbox/registry.h"
+#include "sandbox/pause/state.h"
 #include "supervisor/client.h"
 #include "vault/secret.h"
 
@@ -73,6 +73,16 @@ int receipt_note_secrets(struct store *store, const char *id, const char *inject
     return 0;
 }
 
+int receipt_inherit_secrets(struct store *store, const char *id, const char *parent_id,
+                            struct error *err)
+{
+    return store_run(store,
+                     "INSERT INTO sandbox_secrets (sandbox_id, name)"
+                     " SELECT $1, name FROM sandbox_secrets WHERE sandbox_id = $2"
+                     " ON CONFLICT DO NOTHING",
+                     STORE_ARGS(STORE_TEXT(id), STORE_TEXT(parent_id)), err);
+}
+
 /* The number is the version of the list's format, which is protocol.h's. */
 static char *purpose_of(const struct record *record)
 {
@@ -89,7 +99,7 @@ static int seal_changes(struct sandboxes *all, const struct record *record, stru
 
     int r = supervisor_changes(all->instance, record->id, &fd, err);
     if (r < 0)
-        return r == -ENODATA ? 0 : r;
+        return r == -ENODATA || r == -ESRCH ? 0 : r;
 
     ssize_t size = pread(fd, buffer_reserve(&list, list.max), list.max, 0);
     if (size < 0)
@@ -102,13 +112,14 @@ int receipt_store(struct sandboxes *all, const struct sandbox_status *status, st
 {
     _auto_buffer_ struct buffer sealed = BUFFER(CHANGES_MAX_BYTES + VAULT_OVERHEAD);
     _auto_record_ struct record record = {0};
-    const struct sandbox_usage *usage = &status->usage;
+    struct sandbox_usage usage = status->usage;
 
     /* A keeper has no record. */
     int r = record_load(all->store, status->id, &record, err);
     if (r <= 0)
         return r;
-    if (seal_changes(all, &record, &sealed, err) < 0)
+    if (seal_changes(all, &record, &sealed, err) < 0 ||
+        pause_add_past_usage(all->store, record.id, &usage, err) < 0)
         return err->code;
 
     struct store_value changes = sealed.len ? STORE_BLOB(sealed.data, sealed.len) : STORE_NULL;
@@ -116,8 +127,8 @@ int receipt_store(struct sandboxes *all, const struct sandbox_status *status, st
                      "INSERT INTO sandbox_receipts"
                      " (sandbox_id, cpu_ns, memory_peak_bytes, oom_kills, changes)"
                      " VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
-                     STORE_ARGS(STORE_TEXT(record.id), STORE_INT(usage->cpu_ns),
-                                STORE_INT(usage->memory_peak_bytes), STORE_INT(usage->oom_kills),
+                     STORE_ARGS(STORE_TEXT(record.id), STORE_INT(usage.cpu_ns),
+                                STORE_INT(usage.memory_peak_bytes), STORE_INT(usage.oom_kills),
                                 changes),
                      err);
 }
@@ -200,9 +211,13 @@ static int describe_ended(struct sandboxes *all, const struct record *record, js
 static int describe_running(struct sandboxes *all, const struct record *record, json_t *receipt,
                             struct error *err)
 {
-    struct sandbox_status status;
+    struct sandbox_status status = {0};
 
-    int r = supervisor_status(all->instance, record->id, &status, err);
+    int r = depth_is_on_disk(record->depth)
+                ? 0
+                : supervisor_status(all->instance, record->id, &status, err);
+    if (r >= 0)
+        r = pause_add_past_usage(all->store, record->id, &status.usage, err);
     if (r >= 0)
         json_object_set_new(receipt, "usage", render_usage(&status.usage));
     return r == -ESRCH ? 0 : r;

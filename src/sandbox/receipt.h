@@ -9,6 +9,10 @@
 int receipt_note_secrets(struct store *store, const char *id, const char *injected,
                          const json_t *network, struct error *err);
 
+/* A fork has the use of its parent's. */
+int receipt_inherit_secrets(struct store *store, const char *id, const char *parent_id,
+                            struct error *err);
+
 /* Between supervisor_await_end() and supervisor_forget(). Calling it twice does no harm. */
 int receipt_store(struct sandboxes *all, const struct sandbox_status *status, struct error *err);
 

@@ -7,9 +7,9 @@
     " ingress, idempotency_key, request_digest, mounts, on_timeout, auto_resume, timeout_s,"      \
     " retention_s, depth, expires_ms, pause_note, template_id, template_alias, isolation"
 
-#define SELECT_MATCHING                                                         \
-    "SELECT " COLUMNS " FROM sandboxes WHERE team_id = $1 AND ready = 1"        \
-    " AND CASE WHEN cause <> 0 THEN $3 WHEN depth <> 0 THEN $8 ELSE $2 END = 1" \
+#define SELECT_MATCHING                                                            \
+    "SELECT " COLUMNS ", saved_id FROM sandboxes WHERE team_id = $1 AND ready = 1" \
+    " AND CASE WHEN cause <> 0 THEN $3 WHEN depth <> 0 THEN $8 ELSE $2 END = 1"    \
     " AND ($4 = '' OR $4 IN (template, template_id, template_alias)) AND started_ms >= $5"
 
 void record_free(struct record *record)
@@ -27,22 +27,22 @@ int record_insert(struct store *store, const struct record *record, struct error
     _auto_free_ char *mounts = record->mounts ? json_to_text(record->mounts) : xstrdup("[]");
     _auto_free_ char *ingress = json_to_text(record->ingress);
 
-    return store_run(store,
-                     "INSERT INTO sandboxes (" COLUMNS ")"
-                     " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0, 0, $9, $10, $11, $12, $13,"
-                     " $14, $15, $16, $17, 0, 0, '', $18, $19, $20)",
-                     STORE_ARGS(STORE_TEXT(record->id), STORE_TEXT(record->team_id),
-                                STORE_TEXT(record->spec.template_name), STORE_INT(size->cpu),
-                                STORE_INT(size->memory_mb), STORE_INT(size->disk_mb),
-                                STORE_INT(record->started_unix_ms), STORE_INT(record->end_unix_ms),
-                                STORE_TEXT(metadata), STORE_TEXT(ingress),
-                                STORE_TEXT(record->idempotency.key),
-                                STORE_TEXT(record->idempotency.digest), STORE_TEXT(mounts),
-                                STORE_INT(policy->on_timeout), STORE_INT(policy->auto_resume),
-                                STORE_INT(policy->timeout_s), STORE_INT(policy->retention_s),
-                                STORE_TEXT(record->origin.template_id),
-                                STORE_TEXT(record->origin.alias), STORE_INT(record->spec.isolation)),
-                     err);
+    return store_run(
+        store,
+        "INSERT INTO sandboxes (" COLUMNS ")"
+        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0, 0, $9, $10, $11, $12, $13,"
+        " $14, $15, $16, $17, 0, 0, '', $18, $19, $20)",
+        STORE_ARGS(STORE_TEXT(record->id), STORE_TEXT(record->team_id),
+                   STORE_TEXT(record->spec.template_name), STORE_INT(size->cpu),
+                   STORE_INT(size->memory_mb), STORE_INT(size->disk_mb),
+                   STORE_INT(record->started_unix_ms), STORE_INT(record->end_unix_ms),
+                   STORE_TEXT(metadata), STORE_TEXT(ingress), STORE_TEXT(record->idempotency.key),
+                   STORE_TEXT(record->idempotency.digest), STORE_TEXT(mounts),
+                   STORE_INT(policy->on_timeout), STORE_INT(policy->auto_resume),
+                   STORE_INT(policy->timeout_s), STORE_INT(policy->retention_s),
+                   STORE_TEXT(record->origin.template_id), STORE_TEXT(record->origin.alias),
+                   STORE_INT(record->spec.isolation)),
+        err);
 }
 
 int record_set_ready(struct store *store, const char *id, struct error *err)
@@ -57,20 +57,12 @@ int record_set_deadline(struct store *store, const char *id, int64_t unix_ms, st
                      STORE_ARGS(STORE_TEXT(id), STORE_INT(unix_ms)), err);
 }
 
-int record_set_depth(struct store *store, const char *id, enum depth depth, int64_t end_unix_ms,
-                     struct error *err)
-{
-    return store_run(store,
-                     "UPDATE sandboxes SET depth = $2, end_ms = $3, pause_note = ''"
-                     " WHERE id = $1 AND cause = 0",
-                     STORE_ARGS(STORE_TEXT(id), STORE_INT(depth), STORE_INT(end_unix_ms)), err);
-}
-
 int record_set_end(struct store *store, const char *id, enum end_cause cause, int64_t unix_ms,
                    struct error *err)
 {
     return store_run(store,
-                     "UPDATE sandboxes SET cause = $2, end_ms = $3 WHERE id = $1 AND cause = 0",
+                     "UPDATE sandboxes SET cause = $2, end_ms = $3, setup = NULL"
+                     " WHERE id = $1 AND cause = 0",
                      STORE_ARGS(STORE_TEXT(id), STORE_INT(cause), STORE_INT(unix_ms)), err);
 }
 
@@ -109,6 +101,7 @@ static int query_record(struct store *store, const char *sql, const struct store
     slice_copy(row[21].bytes, record.pause_note, sizeof record.pause_note);
     slice_copy(row[22].bytes, record.origin.template_id, sizeof record.origin.template_id);
     slice_copy(row[23].bytes, record.origin.alias, sizeof record.origin.alias);
+    slice_copy(row[rows.columns - 1].bytes, record.saved_id, sizeof record.saved_id);
     if (json_parse_object(row[10].bytes, &record.metadata, err) < 0 ||
         json_parse_object(row[11].bytes, &record.ingress, err) < 0 ||
         json_parse(row[14].bytes, &record.mounts, err) < 0) {
@@ -121,16 +114,17 @@ static int query_record(struct store *store, const char *sql, const struct store
 
 int record_load(struct store *store, const char *id, struct record *ret_record, struct error *err)
 {
-    return query_record(store, "SELECT " COLUMNS " FROM sandboxes WHERE id = $1",
+    return query_record(store, "SELECT " COLUMNS ", saved_id FROM sandboxes WHERE id = $1",
                         STORE_ARGS(STORE_TEXT(id)), ret_record, err);
 }
 
 int record_next_running(struct store *store, const char *after, struct record *ret_record,
                         struct error *err)
 {
-    return query_record(
-        store, "SELECT " COLUMNS " FROM sandboxes WHERE id > $1 AND cause = 0 ORDER BY id LIMIT 1",
-        STORE_ARGS(STORE_TEXT(after)), ret_record, err);
+    return query_record(store,
+                        "SELECT " COLUMNS
+                        ", saved_id FROM sandboxes WHERE id > $1 AND cause = 0 ORDER BY id LIMIT 1",
+                        STORE_ARGS(STORE_TEXT(after)), ret_record, err);
 }
 
 static bool has_pairs(const json_t *metadata, json_t *pairs)

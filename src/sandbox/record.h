@@ -29,6 +29,7 @@ struct record {
     struct idempotency idempotency;
     struct pause_policy policy;
     enum depth depth;
+    char saved_id[SAVED_ID_SIZE];
     int64_t expires_unix_ms;          /* when a paused one is deleted; 0 for never */
     char pause_note[PAUSE_NOTE_SIZE]; /* why it stays frozen, if it could not be written out */
 };
@@ -55,8 +56,6 @@ void record_free(struct record *record);
 int record_insert(struct store *store, const struct record *record, struct error *err);
 int record_set_ready(struct store *store, const char *id, struct error *err);
 int record_set_deadline(struct store *store, const char *id, int64_t unix_ms, struct error *err);
-int record_set_depth(struct store *store, const char *id, enum depth depth, int64_t end_unix_ms,
-                     struct error *err);
 /* The first end that is reported stays. */
 int record_set_end(struct store *store, const char *id, enum end_cause cause, int64_t unix_ms,
                    struct error *err);

@@ -35,6 +35,7 @@ struct live *live_new(const struct record *record)
         .cpu_since_ms = clock_now_ms(),
     };
     memcpy(live->sandbox.team_id, record->team_id, sizeof record->team_id);
+    memcpy(live->saved_id, record->saved_id, sizeof record->saved_id);
     ingress_apply(record->ingress, &live->sandbox);
     return live;
 }

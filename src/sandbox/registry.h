@@ -34,6 +34,8 @@ struct live {
     struct pause_policy policy;
     _Atomic enum depth depth;
     _Atomic int64_t deadline_unix_ms, paused_unix_ms;
+    char saved_id[SAVED_ID_SIZE]; /* while it is on disk */
+    _Atomic bool has_ended;
 
     pthread_mutex_t lock; /* for the rest, and for its journals */
     LIST_HEAD(, attachment) attachments;
@@ -58,6 +60,10 @@ struct sandboxes {
     struct network *network;
     struct seed seed;
     int64_t retention_ms, retention_count;
+    struct pause_settings pausing;
+    _Atomic bool is_stopping;
+    int tend_fd;             /* an eventfd that wakes the thread of pause/tend.c */
+    _Atomic bool has_litter; /* a saved state that nothing needs any more */
     int journal_fd;
     int log_epoll_fd;
 

@@ -8,11 +8,14 @@
 /* Linux runs no program with a longer "NAME=value". */
 #define ENV_VAR_MAX (128 * KIB - 1)
 
+struct parent;
+
 struct sandbox_request {
     const struct team *team;
     const char *key_id, *task_id; /* whom its time is charged to; either may be NULL */
     const json_t *body;
-    const json_t *unfinished; /* for a step of a build: the content of its template so far */
+    const json_t *unfinished;    /* for a step of a build: the content of its template so far */
+    const struct parent *parent; /* for a fork */
     struct slice idempotency_key;
     struct slice workspace_key;
     struct sandbox_spec spec;

@@ -14,6 +14,7 @@
 #include "sandbox/logs.h"
 #include "sandbox/metrics.h"
 #include "sandbox/network.h"
+#include "sandbox/pause/state.h"
 #include "sandbox/receipt.h"
 #include "supervisor/client.h"
 
@@ -39,7 +40,7 @@ static int adopt(struct sandboxes *all, const struct record *record, struct erro
     }
 
     live->cpu_ns = status.usage.cpu_ns;
-    if (live->depth <= DEPTH_FROZEN && logs_open(all, live, err) < 0)
+    if (!depth_is_on_disk(live->depth) && logs_open(all, live, err) < 0)
         log_warning("%s", err->message);
     registry_publish(all, live);
     return 0;
@@ -127,6 +128,17 @@ static void *keep_house(void *context)
     return NULL;
 }
 
+/* The end of what a write-out or a failed restore left is not the sandbox's. */
+static bool is_on_disk(struct sandboxes *all, const char *id)
+{
+    _auto_live_ struct live *live = registry_find(all, slice_of(id));
+
+    if (!live)
+        return false;
+    WITH_LOCK(&live->turn);
+    return depth_is_on_disk(live->depth);
+}
+
 static int store_next_end(struct sandboxes *all, struct error *err)
 {
     struct sandbox_status status = {0};
@@ -136,6 +148,8 @@ static int store_next_end(struct sandboxes *all, struct error *err)
         return r == -ETIMEDOUT ? 0 : r;
     if (status.cause == END_NONE)
         return sandbox_refresh(all, status.id, &(struct sandbox_status){0}, err);
+    if (is_on_disk(all, status.id))
+        return supervisor_forget(all->instance, status.id, err);
 
     r = sandbox_finish(all, status.id, status.cause, status.ended_unix_ms, err);
     if (r >= 0 && status.cause != END_KILLED && status.cause != END_TIMEOUT)
@@ -191,6 +205,8 @@ int sandboxes_start(const struct sandboxes_setup *setup, struct sandboxes **ret_
         .seed = *setup->seed,
         .retention_ms = setup->retention_ms,
         .retention_count = setup->retention_count,
+        .pausing = setup->pausing,
+        .tend_fd = -1,
         .log_epoll_fd = epoll_create1(EPOLL_CLOEXEC),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .settled = PTHREAD_COND_INITIALIZER,
@@ -200,7 +216,7 @@ int sandboxes_start(const struct sandboxes_setup *setup, struct sandboxes **ret_
 
     if (journal_open(all->instance, &all->journal_fd, err) < 0 ||
         network_start(all->instance, all->store, all->vault, all, &all->network, err) < 0 ||
-        adopt_all(all, err) < 0 || discard_strays(all, err) < 0)
+        adopt_all(all, err) < 0 || discard_strays(all, err) < 0 || pausing_start(all, err) < 0)
         return err->code;
     return start_threads(all, err);
 }

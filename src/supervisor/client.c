@@ -43,10 +43,11 @@ int supervisor_thaw(const struct instance *instance, const char *id, int64_t tim
                            err);
 }
 
-int supervisor_freeze_at_deadline(const struct instance *instance, const char *id,
+int supervisor_freeze_at_deadline(const struct instance *instance, const char *id, bool freezes,
                                   struct error *err)
 {
-    return supervisor_call(instance, (struct call){REQUEST_FREEZE_AT_DEADLINE, id}, err);
+    return supervisor_call(
+        instance, (struct call){REQUEST_FREEZE_AT_DEADLINE, id, {.enabled = freezes}}, err);
 }
 
 int supervisor_kill(const struct instance *instance, const char *id, struct error *err)
@@ -163,8 +164,9 @@ int supervisor_workspace_delete(const struct instance *instance, const char *wor
                            (struct call){REQUEST_WORKSPACE_DELETE, .workspace = workspace}, err);
 }
 
-int supervisor_stop(const struct instance *instance, struct error *err)
+int supervisor_stop(const struct instance *instance, bool force, struct error *err)
 {
-    return supervisor_call(instance, (struct call){REQUEST_STOP, .patience_ms = STOP_TIMEOUT_MS},
-                           err);
+    return supervisor_call(
+        instance,
+        (struct call){REQUEST_STOP, .request.enabled = force, .patience_ms = STOP_TIMEOUT_MS}, err);
 }

@@ -21,9 +21,9 @@ int supervisor_set_timeout(const struct instance *instance, const char *id, int6
 int supervisor_freeze(const struct instance *instance, const char *id, struct error *err);
 int supervisor_thaw(const struct instance *instance, const char *id, int64_t timeout_ms,
                     struct error *err);
-/* From now on its deadlines freeze the sandbox instead of ending it. supervisor_await_end()
+/* Whether its deadlines freeze the sandbox instead of ending it. supervisor_await_end()
  * reports each such freeze once, with END_NONE. */
-int supervisor_freeze_at_deadline(const struct instance *instance, const char *id,
+int supervisor_freeze_at_deadline(const struct instance *instance, const char *id, bool freezes,
                                   struct error *err);
 
 /* Returns once the sandbox has been sent SIGKILL. Its teardown follows. */
@@ -89,5 +89,5 @@ int supervisor_workspace_copy(const struct instance *instance, const char *works
 int supervisor_workspace_delete(const struct instance *instance, const char *workspace,
                                 struct error *err);
 
-/* For root: ends every sandbox, then the server. */
-int supervisor_stop(const struct instance *instance, struct error *err);
+/* For root: ends every sandbox, then the server. Without `force`, -EBUSY if one is frozen. */
+int supervisor_stop(const struct instance *instance, bool force, struct error *err);

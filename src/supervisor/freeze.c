@@ -1,4 +1,5 @@
-/* The first depth of a pause. A frozen sandbox keeps its memory, gets no CPU and has no deadline. */
+/* The first depth of a pause. A frozen sandbox keeps its memory, gets no CPU and has no deadline.
+ */
 #include <errno.h>
 
 #include "base/clock.h"
@@ -38,8 +39,7 @@ int sandbox_thaw(struct supervisor *supervisor, struct sandbox *sandbox, int64_t
 {
     struct record *record = &sandbox->record;
 
-    if (record->status.frozen &&
-        set_freezer(supervisor, sandbox, false, err) < 0)
+    if (record->status.frozen && set_freezer(supervisor, sandbox, false, err) < 0)
         return err->code;
     record->status.frozen = sandbox->freeze_is_news = false;
     record->deadline = deadline_in(timeout_ms);
@@ -75,4 +75,18 @@ void sandboxes_report_freeze(struct supervisor *supervisor)
         return;
     }
     supervisor->has_freeze_news = false;
+}
+
+int sandboxes_refuse_if_frozen(const struct supervisor *supervisor, struct error *err)
+{
+    for (size_t i = 0; i < supervisor->sandbox_count; i++) {
+        const struct record *record = &supervisor->sandboxes[i]->record;
+
+        if (record->phase == PHASE_RUNNING && record->status.frozen)
+            return fail(err, -EBUSY,
+                        "sandbox %s is paused in memory; stop a running server to have it written "
+                        "to disk, or give --force to end it",
+                        record->status.id);
+    }
+    return 0;
 }

@@ -76,6 +76,7 @@ enum end_cause {
     END_VM_HUNG,
     END_VM_GARBLED,
     END_OUT_OF_CREDITS,
+    END_EXPIRED, /* while it was paused */
     END_CAUSE_COUNT,
 };
 
@@ -164,6 +165,7 @@ struct supervisor_request {
     struct sandbox_spec spec;
     int64_t timeout_ms;
     int32_t family;
+    uint32_t enabled; /* to freeze at the deadline, or to stop by force */
     char path[SANDBOX_PATH_SIZE];
     struct workspace_order workspace;
     struct layer_order layer;

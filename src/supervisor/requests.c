@@ -95,7 +95,7 @@ static int handle_freeze(struct supervisor *supervisor, struct call *call, struc
 static int handle_freeze_at_deadline(struct supervisor *supervisor, struct call *call,
                                      struct error *err)
 {
-    call->sandbox->record.freezes_at_deadline = true;
+    call->sandbox->record.freezes_at_deadline = call->request.enabled != 0;
     return roster_save(supervisor, call->sandbox, err);
 }
 
@@ -251,6 +251,8 @@ static int handle_stop(struct supervisor *supervisor, struct call *call, struct 
 {
     if (supervisor->stop_waiter >= 0)
         return fail(err, -EALREADY, "the server is being stopped already");
+    if (!call->request.enabled && sandboxes_refuse_if_frozen(supervisor, err) < 0)
+        return err->code;
 
     supervisor->stop_waiter = take_fd(&call->connection);
     supervisor->mode = MODE_STOPPING;

@@ -47,17 +47,17 @@ struct sandbox {
     struct watch guest;  /* its pidfd */
     struct watch worker; /* where its builder or eraser reports */
     int listeners[NETWORK_FDS_MAX];
-    int disk;         /* a mount of it, to list its changes by; or -1 */
-    int changes;      /* that list, once it is erased; or -1 */
-    int creator;      /* the connection that waits for it, or -1 */
+    int disk;           /* a mount of it, to list its changes by; or -1 */
+    int changes;        /* that list, once it is erased; or -1 */
+    int creator;        /* the connection that waits for it, or -1 */
     struct watch saver; /* where the worker that saves it reports */
     int saver_pidfd;
     int waiter;                 /* the connection that waits for a save or its removal, or -1 */
     struct error failure;       /* for that connection, if it could not be restored */
     struct saved_order *origin; /* what it is to be restored from, until it is built */
-    int64_t asked_at; /* NO_DEADLINE while nobody has */
+    int64_t asked_at;           /* NO_DEADLINE while nobody has */
     int64_t timeout_ms;
-    int64_t not_before; /* for its next worker */
+    int64_t not_before;  /* for its next worker */
     bool freeze_is_news; /* its deadline froze it, and the gateway has not been told */
 };
 
@@ -65,8 +65,8 @@ struct template
 {
     char name[TEMPLATE_NAME_SIZE];
     char *root;
-    char *warm_modules;         /* NULL if it has no zygote */
-    bool lasting;               /* a default one, which is never forgotten */
+    char *warm_modules; /* NULL if it has no zygote */
+    bool lasting;       /* a default one, which is never forgotten */
     int64_t used_at;
     struct sandbox_spec pooled; /* the kind of sandbox that is built ahead */
     int64_t pool;               /* how many */
@@ -171,19 +171,20 @@ int sandbox_thaw(struct supervisor *supervisor, struct sandbox *sandbox, int64_t
                  struct error *err);
 void sandbox_meet_deadline(struct supervisor *supervisor, struct sandbox *sandbox);
 void sandboxes_report_freeze(struct supervisor *supervisor);
+int sandboxes_refuse_if_frozen(const struct supervisor *supervisor, struct error *err);
 
 /* saver.c. Those with a connection take it if they succeed, and answer later. */
 int saver_start(struct supervisor *supervisor, struct sandbox *sandbox,
-                 const struct saved_order *order, int *connection, struct error *err);
+                const struct saved_order *order, int *connection, struct error *err);
 void saver_discard(struct supervisor *supervisor, struct sandbox *sandbox, int *connection);
 int saver_restore(struct supervisor *supervisor, const struct supervisor_request *request,
-                    int *connection, struct error *err);
+                  int *connection, struct error *err);
 /* For an adopted one. Returns whether it was being saved. */
 bool saver_mend(struct supervisor *supervisor, struct sandbox *sandbox);
 void saver_abandon(struct supervisor *supervisor, struct sandbox *sandbox);
 /* In its builder. */
 int saver_build(const struct supervisor *supervisor, const struct sandbox *sandbox,
-                              struct launched *launched, struct error *err);
+                struct launched *launched, struct error *err);
 
 /* worker.c */
 enum {

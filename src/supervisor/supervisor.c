@@ -231,8 +231,12 @@ int supervisor_run(const struct instance *instance, const struct supervisor_sett
     return finish(&supervisor, err);
 }
 
-int supervisor_clean_up(const struct instance *instance, struct error *err)
+int supervisor_clean_up(const struct instance *instance, bool force, struct error *err)
 {
     struct supervisor supervisor = {.site.instance = instance, .mode = MODE_STOPPING};
-    return take_over(&supervisor, err) < 0 ? err->code : finish(&supervisor, err);
+
+    if (take_over(&supervisor, err) < 0 ||
+        (!force && sandboxes_refuse_if_frozen(&supervisor, err) < 0))
+        return err->code;
+    return finish(&supervisor, err);
 }

@@ -25,4 +25,4 @@ int supervisor_run(const struct instance *instance, const struct supervisor_sett
                    int listener_fd, char *const *service_arguments, struct error *err);
 
 /* With the lock held: ends the sandboxes that the last server left. */
-int supervisor_clean_up(const struct instance *instance, struct error *err);
+int supervisor_clean_up(const struct instance *instance, bool force, struct error *err);

@@ -51,8 +51,8 @@ static int keep_tail(void *context, bool is_stderr, struct slice bytes, struct e
     return 0;
 }
 
-static int await_ready(struct sandboxes *all, const struct sandbox *sandbox,
-                       const json_t *description, json_t *env_vars, struct error *err)
+int template_await_ready(struct sandboxes *all, const struct sandbox *sandbox,
+                         const json_t *description, json_t *env_vars, struct error *err)
 {
     _auto_buffer_ struct buffer tail = BUFFER(TAIL_MAX);
     const struct sandbox_process watcher = {.on_output = keep_tail, .context = &tail};
@@ -64,20 +64,4 @@ static int await_ready(struct sandboxes *all, const struct sandbox *sandbox,
     if (r > 0)
         fail(err, -EINVAL, "%.*s", SLICE_ARG(slice_trim(buffer_slice(&tail))));
     return r ? fail(err, -EINVAL, "the template did not become ready: %s", err->message) : 0;
-}
-
-int template_start_sandbox(struct sandboxes *all, const struct sandbox *sandbox,
-                           const struct template_choice *template,
-                           const struct sandbox_request *request, struct error *err)
-{
-    struct error ignored;
-
-    if (*template->snapshot_id || !template_has_start(template->description))
-        return 0;
-
-    int r = await_ready(all, sandbox, template->description, request->env_vars, err)
-                ?: sandbox_set_timeout(all, sandbox, request->timeout_s, TIMEOUT_REPLACE, err);
-    if (r < 0)
-        (void)sandbox_kill(all, sandbox, &ignored);
-    return r;
 }

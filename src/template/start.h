@@ -1,9 +1,8 @@
-/* A template's start command, which runs anew in each of its sandboxes. */
+/* A template's start command, which runs in each sandbox that is not restored with it running. */
 #pragma once
 
 #include "sandbox/process.h"
 #include "supervisor/guest_contract.h"
-#include "template/choice.h"
 
 #define TEMPLATE_READY_S 600
 /* In every sandbox: the scripts of guest/templates/steps. */
@@ -18,9 +17,6 @@ int template_run_start(struct sandboxes *all, const struct sandbox *sandbox,
                        const json_t *description, json_t *overrides, struct sandbox_process watcher,
                        struct error *err);
 
-/* The same for a new sandbox, if its template has one. Its timeout begins once it is ready, and a
- * failure ends it. */
-int template_start_sandbox(struct sandboxes *all, const struct sandbox *sandbox,
-                           const struct template_choice *template,
-                           const struct sandbox_request *request,
-                           struct error *err);
+/* The same for a client's sandbox, whose timeout it extends meanwhile. A failure has the output. */
+int template_await_ready(struct sandboxes *all, const struct sandbox *sandbox,
+                         const json_t *description, json_t *env_vars, struct error *err);

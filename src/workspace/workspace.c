@@ -157,11 +157,31 @@ int workspace_mount(struct workspaces *all, const struct workspace *workspace,
     return r < 0 ? explain(workspace, err) : 0;
 }
 
+/* A name needs no escaping in JSON. replace() is the search that both databases have. */
+static int check_not_saved(struct store *store, const struct workspace *workspace,
+                           struct error *err)
+{
+    _auto_free_ char *mention = xasprintf("{\"name\":\"%s\",", workspace->name);
+    _auto_rows_ struct store_rows rows = {0};
+
+    int r =
+        store_query(store,
+                    "SELECT sandbox_id FROM saved_states"
+                    " WHERE team_id = $1 AND replace(mounts, $2, '') <> mounts LIMIT 1",
+                    STORE_ARGS(STORE_TEXT(workspace->team_id), STORE_TEXT(mention)), &rows, err);
+    if (r <= 0)
+        return r;
+    return fail(err, -ETXTBSY, "workspace '%s' is in use by the pause or a snapshot of sandbox %s",
+                workspace->name, store_row(&rows, 0)->bytes.ptr);
+}
+
 int workspace_delete(struct workspaces *all, const struct workspace *workspace, struct error *err)
 {
     _auto_keeper_turn_ struct keeper *turn = keeper_dismiss(all, workspace);
     _auto_free_ struct workspace *checkpoints = NULL;
 
+    if (check_not_saved(all->store, workspace, err) < 0)
+        return err->code;
     /* This is the step that fails while it is in use, so nothing is deleted before it. */
     if (supervisor_workspace_delete(all->instance, workspace->id, err) < 0)
         return explain(workspace, err);

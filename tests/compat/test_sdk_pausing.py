@@ -110,3 +110,32 @@ async def test_a_pause_does_not_use_up_a_commands_timeout(async_sandbox):
 
     await async_sandbox.commands.run("true")
     assert [process.pid for process in await async_sandbox.commands.list()] == [command.pid]
+
+
+@pytest.mark.parametrize("flavour", FLAVOURS)
+async def test_a_snapshot_is_taken_listed_started_and_deleted(server, flavour):
+    async with sandbox_of(flavour) as source:
+        sleeper = await source.commands.run("sleep 600", background=True)
+        snapshot = await source.create_snapshot()
+        pages = Sandbox.connect(source.sandbox_id).list_snapshots()
+
+    async with sandbox_of(flavour, template=snapshot.snapshot_id) as child:
+        assert [process.pid for process in await child.commands.list()] == [sleeper.pid]
+
+    assert [found.snapshot_id for found in pages.next_items()] == [snapshot.snapshot_id]
+    assert [await source.delete_snapshot(snapshot.snapshot_id) for _ in "12"] == [True, False]
+
+
+@pytest.mark.skipif(not hasattr(Sandbox, "fork"), reason="this release of the SDK cannot fork")
+@pytest.mark.parametrize("flavour", FLAVOURS)
+async def test_a_fork_inherits_files_and_retention(server, flavour):
+    async with sandbox_of(flavour) as parent:
+        await parent.files.write("note", "inherited")
+        await parent.set_paused_retention(7200)
+        [child] = await parent.fork(timeout=60)
+
+    with Sandbox.connect(child.sandbox_id) as again:
+        assert again.files.read("note") == "inherited"
+        again.pause()
+        info = again.get_info()
+        assert info.expires_at - info.end_at == timedelta(hours=2)

@@ -68,11 +68,11 @@ class Server:
         self.terminate(signal_number)
         self.start()
 
-    def stop(self) -> None:
-        """Ends the server and its sandboxes."""
+    def stop(self, *flags: str) -> None:
+        """Ends the server and its sandboxes, with the options of `areia stop`."""
         assert self.process
         try:
-            self.admin("stop")
+            self.admin("stop", *flags)
             self.process.wait(60)
         finally:
             self.process.kill()
@@ -80,7 +80,7 @@ class Server:
     def close(self) -> None:
         self._http.close()
         if self.process and self.data.exists():
-            self.stop()
+            self.stop("--force")
         shutil.rmtree(self.folder)
 
     @property

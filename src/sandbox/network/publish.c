@@ -80,7 +80,8 @@ int publish_team(struct network *network, const char *team_id, struct error *err
 
     int r = store_query(network->store,
                         "SELECT sandbox_id, team_id FROM sandbox_networks"
-                        " WHERE request IS NOT NULL AND ($1 = '' OR team_id = $1)",
+                        " WHERE request IS NOT NULL AND suspended = 0"
+                        " AND ($1 = '' OR team_id = $1)",
                         STORE_ARGS(STORE_TEXT(team_id)), &rows, err);
     for (size_t i = 0; i < rows.count; i++)
         publish_saved(network, store_row(&rows, i)[0].bytes.ptr, store_row(&rows, i)[1].bytes.ptr);

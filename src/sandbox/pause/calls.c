@@ -3,15 +3,32 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "sandbox/end.h"
+#include "sandbox/pause/saved.h"
 #include "sandbox/pause/state.h"
-#include "supervisor/client.h"
+#include "template/description.h"
+#include "template/start.h"
 
 #define WAKE_TIMEOUT_S 300
 
-static int refuse_without_memory(struct error *err)
+/* If its files cannot be written out, the sandbox goes on. */
+static int pause_files(struct sandboxes *all, struct live *live, struct error *err)
 {
-    return fail(err, -EINVAL, "'memory: false' is not supported: this server pauses in memory");
+    const struct team unlimited = {.limits.sandboxes = INT64_MAX};
+    const struct resume_request undo = {
+        .team = &unlimited,
+        .timeout_s = MAX(live->deadline_unix_ms - clock_unix_ms(), 0) / 1000 + 1,
+    };
+    struct error later;
+
+    if (pause_freeze(all, live, false, err) < 0)
+        return err->code;
+    if (disk_write_out(all, live, false, err) == 0)
+        return 0;
+    if (pause_make_run(all, live, &undo, &later) < 0)
+        log_warning("%s stays paused: %s", live->sandbox.id, later.message);
+    return err->code;
 }
 
 int sandbox_pause(struct sandboxes *all, const struct sandbox *sandbox, bool keeps_memory,
@@ -20,62 +37,73 @@ int sandbox_pause(struct sandboxes *all, const struct sandbox *sandbox, bool kee
     struct live *live = live_of(sandbox);
     WITH_LOCK(&live->turn);
 
-    if (pause_settle_alive(all, live, err) < 0)
+    if (pause_require_running(all, live, err) < 0 ||
+        saved_check_quota(all, sandbox->team_id, err) < 0)
         return err->code;
-    if (live->depth != DEPTH_RUNNING)
-        return fail(err, -EEXIST, "sandbox '%s' is already paused", sandbox->id);
-    if (!keeps_memory)
-        return refuse_without_memory(err);
-
-    if (supervisor_freeze(all->instance, sandbox->id, err) < 0 ||
-        pause_note_frozen(all, live, clock_unix_ms(), err) < 0)
-        return err->code;
-    return 0;
+    return keeps_memory ? pause_freeze(all, live, true, err) : pause_files(all, live, err);
 }
+
+static void charge_to(struct live *live, const char *key_id)
+{
+    WITH_LOCK(&live->lock);
+
+    live->meter.payer = payer_of(live->sandbox.team_id, key_id, NULL);
+}
+
+enum resumption {
+    WAS_RUNNING,
+    RESUMED,
+    REBOOTED,
+};
 
 static int resume(struct sandboxes *all, struct live *live, const struct resume_request *request,
                   struct error *err)
 {
-    int64_t timeout_ms = 1000 * request->timeout_s;
+    WITH_LOCK(&live->turn);
 
-    if (request->drops_memory)
-        return refuse_without_memory(err);
-    if (request->key_id) {
-        WITH_LOCK(&live->lock);
-        live->meter.payer = payer_of(live->sandbox.team_id, request->key_id, NULL);
+    /* The supervisor refuses this if a deadline has just frozen the sandbox. */
+    if (live->depth == DEPTH_RUNNING) {
+        int r = sandbox_move_deadline(all, &live->sandbox, request->timeout_s, TIMEOUT_EXTEND, err);
+        if (r != -ESRCH)
+            return r < 0 ? r : WAS_RUNNING;
     }
-    if (ledger_admit(all->ledger, &live->meter.payer, err) < 0 ||
-        registry_readmit(all, live, request->team->limits.sandboxes, err) < 0)
+    if (pause_settle_alive(all, live, err) < 0)
         return err->code;
-    if (supervisor_thaw(all->instance, live->sandbox.id, timeout_ms, err) == 0 &&
-        pause_note_running(all, live, timeout_ms, err) >= 0)
-        return 1;
+    if (all->is_stopping)
+        return fail(err, -EBUSY, "the server is shutting down");
+    if (request->key_id)
+        charge_to(live, request->key_id);
 
-    if (live->depth != DEPTH_RUNNING) {
-        struct error ignored;
+    bool reboots = request->drops_memory || !depth_keeps_memory(live->depth);
+    if ((reboots && depth_is_frozen(live->depth) && disk_write_out(all, live, false, err) < 0) ||
+        pause_make_run(all, live, request, err) < 0)
+        return err->code;
+    return reboots ? REBOOTED : RESUMED;
+}
 
-        registry_set_counted(all, live, false);
-        meter_stop(all, live, live->sandbox.id, END_NONE, clock_unix_ms());
-        pause_settle_alive(all, live, &ignored);
-    }
-    return err->code;
+/* The sandbox has its files back, so a start command that fails does not fail the resume. */
+static void start_again(struct sandboxes *all, const struct sandbox *sandbox, int64_t timeout_s)
+{
+    _auto_json_ json_t *description = NULL, *setup = NULL;
+    struct error err;
+
+    if (description_of_root(all->store, all->instance, sandbox->spec.template_name, &description,
+                            &err) < 0 ||
+        (template_has_start(description) &&
+         (setup_load(all, sandbox, &setup, &err) < 0 ||
+          template_await_ready(all, sandbox, description, json_field(setup, "envVars"), &err) < 0)))
+        sandbox_log(all, sandbox->id, "error", "%s", err.message);
+    sandbox_set_timeout(all, sandbox, timeout_s, TIMEOUT_REPLACE, &err);
 }
 
 int sandbox_resume(struct sandboxes *all, const struct sandbox *sandbox,
                    const struct resume_request *request, struct error *err)
 {
-    struct live *live = live_of(sandbox);
-    WITH_LOCK(&live->turn);
+    int r = resume(all, live_of(sandbox), request, err);
 
-    /* The supervisor refuses this if a deadline has just frozen the sandbox. */
-    if (live->depth == DEPTH_RUNNING) {
-        int r = sandbox_move_deadline(all, sandbox, request->timeout_s, TIMEOUT_EXTEND, err);
-        if (r != -ESRCH)
-            return r;
-    }
-    if (pause_settle_alive(all, live, err) < 0)
-        return err->code;
-    return resume(all, live, request, err);
+    if (r == REBOOTED)
+        start_again(all, sandbox, request->timeout_s);
+    return r < 0 ? r : r != WAS_RUNNING;
 }
 
 int sandbox_wake(struct sandboxes *all, const struct sandbox *sandbox, struct error *err)
@@ -83,7 +111,7 @@ int sandbox_wake(struct sandboxes *all, const struct sandbox *sandbox, struct er
     struct live *live = live_of(sandbox);
     struct team team;
 
-    if (!live->policy.auto_resume)
+    if (!live->policy.auto_resume || !depth_keeps_memory(live->depth))
         return sandbox_is_paused(sandbox) ? fail_sandbox_paused(err, sandbox->id) : 0;
     if (!sandbox_is_paused(sandbox) && clock_unix_ms() < live->deadline_unix_ms)
         return 0;
@@ -103,9 +131,9 @@ int sandbox_set_retention(struct sandboxes *all, const struct sandbox *sandbox, 
     struct live *live = live_of(sandbox);
     WITH_LOCK(&live->turn);
 
-    int r = store_run_durably(all->store, "UPDATE sandboxes SET retention_s = $2 WHERE id = $1",
-                              STORE_ARGS(STORE_TEXT(sandbox->id), STORE_INT(seconds)), err);
-    if (r >= 0)
-        live->policy.retention_s = seconds;
-    return r;
+    live->policy.retention_s = seconds;
+    return store_run_durably(
+        all->store, "UPDATE sandboxes SET retention_s = $2, expires_ms = $3 WHERE id = $1",
+        STORE_ARGS(STORE_TEXT(sandbox->id), STORE_INT(seconds), STORE_INT(pause_expiry(all, live))),
+        err);
 }

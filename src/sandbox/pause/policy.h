@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "base/options.h"
 
 /* The values of both are stored. */
 enum on_timeout {
@@ -13,9 +14,25 @@ enum on_timeout {
 enum depth {
     DEPTH_RUNNING,
     DEPTH_FROZEN,
+    DEPTH_FROZEN_FILES, /* about to be written out without its memory */
     DEPTH_DISK,
-    DEPTH_DISK_FILES, /* without its memory */
+    DEPTH_DISK_FILES,
 };
+
+static inline bool depth_is_frozen(enum depth depth)
+{
+    return depth == DEPTH_FROZEN || depth == DEPTH_FROZEN_FILES;
+}
+
+static inline bool depth_is_on_disk(enum depth depth)
+{
+    return depth == DEPTH_DISK || depth == DEPTH_DISK_FILES;
+}
+
+static inline bool depth_keeps_memory(enum depth depth)
+{
+    return depth != DEPTH_FROZEN_FILES && depth != DEPTH_DISK_FILES;
+}
 
 struct pause_policy {
     enum on_timeout on_timeout;
@@ -23,6 +40,14 @@ struct pause_policy {
     int64_t timeout_s;   /* of its first run; traffic wakes it for no less */
     int64_t retention_s; /* 0 for as long as the server allows */
 };
+
+/* The server's. `count`, `size_mb` and `days` bound a team's paused sandboxes and snapshots. */
+struct pause_settings {
+    int64_t write_out_s, write_out_percent;
+    int64_t count, size_mb, days;
+};
+
+extern const struct option_spec pause_options[];
 
 /* From a create request. It leaves `timeout_s` alone. */
 int pause_policy_parse(const json_t *body, struct pause_policy *policy, struct error *err);
