@@ -37,7 +37,7 @@ borrowed = []
 foreach name : ['cgroup/backend', 'cgroup/v1', 'cgroup/v2', 'layers/export', 'layers/extract',
                 'layers/stack', 'layers/store', 'layers/tree', 'namespace/changes',
                 'namespace/confine', 'namespace/graft', 'namespace/network', 'namespace/redirect',
-                'namespace/rootfs', 'storage/image']
+                'namespace/rootfs', 'saved/parking', 'storage/image']
   borrowed += '../src/supervisor' / name + '.c'
 endforeach
 guest_borrowed = static_library('borrowed', borrowed, include_directories: includes)

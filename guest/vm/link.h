@@ -1,5 +1,7 @@
 /* What the monitor and the VM's init say to each other through the multiplexer. A stream's request
- * is a struct vm_call. A note is a struct note, and for some kinds text after it. */
+ * is a struct vm_call. A note is a struct note, and for some kinds text after it.
+ *
+ * A saved VM speaks this for good. A change that it cannot follow needs a new SHELL_MEMORY. */
 #pragma once
 
 #include "supervisor/microvm/contract.h"
@@ -12,12 +14,14 @@
 
 enum note_kind {
     /* From the monitor. */
+    NOTE_SLEEP,
     NOTE_WAKE, /* the first thing that a restored VM hears */
+    NOTE_GO_ON, /* after a sleep, from the same monitor */
     NOTE_PING,
     NOTE_FINISH,
     /* From the VM. */
     NOTE_BOOTED,
-    NOTE_ASLEEP, /* the link is hushed, and the memory can be saved */
+    NOTE_ASLEEP, /* the link is held, and the memory can be saved */
     NOTE_AWAKE,
     NOTE_PONG,
     NOTE_LOG,
@@ -33,8 +37,10 @@ struct note {
         struct {
             uint8_t seed[32];
             struct sandbox_size size;
+            char child_id[SANDBOX_ID_SIZE];
         } wake;
         struct sandbox_usage usage; /* in a pong */
+        char room_to_grow[128];
     };
 };
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -32,6 +33,7 @@ struct mux *mux_new(int link_fd, enum mux_side side, const struct mux_handlers *
         .next_id = side,
         .in = BUFFER(READ_SIZE + sizeof(struct frame) + MUX_PAYLOAD_MAX),
         .out = BUFFER(BACKLOG_MAX),
+        .allowance = SIZE_MAX,
     };
     TAILQ_INIT(&mux->line);
     return mux;
@@ -73,18 +75,25 @@ void mux_send(struct mux *mux, uint32_t id, enum frame_kind kind, struct slice p
     buffer_append(&mux->out, payload);
 }
 
+static size_t sendable(const struct mux *mux)
+{
+    return MIN(mux->out.len, mux->allowance);
+}
+
 /* A link that has failed shows as such when it is read. */
 static void flush(struct mux *mux)
 {
     for (ssize_t count = 1; count > 0;) {
         while (!TAILQ_EMPTY(&mux->line) && mux->out.len < BACKLOG_SHORT)
             mux_stream_take_turn(mux);
-        count = mux->out.len > 0 ? write(mux->link, mux->out.data, mux->out.len) : 0;
+        count = sendable(mux) > 0 ? write(mux->link, mux->out.data, sendable(mux)) : 0;
         if (count > 0)
             buffer_consume(&mux->out, (size_t)count);
+        if (count > 0 && mux->allowance != SIZE_MAX)
+            mux->allowance -= (size_t)count;
     }
 
-    if (mux->awaits_room != (mux->out.len > 0)) {
+    if (mux->awaits_room != (sendable(mux) > 0)) {
         mux->awaits_room = !mux->awaits_room;
         struct epoll_event event = {EPOLLIN | (mux->awaits_room ? EPOLLOUT : 0), {.u32 = LINK_ID}};
         epoll_ctl(mux->epoll, EPOLL_CTL_MOD, mux->link, &event);
@@ -218,8 +227,22 @@ void mux_hush(struct mux *mux, struct slice last_note)
     flush(mux);
 }
 
-void mux_resume(struct mux *mux)
+void mux_hold(struct mux *mux, struct slice note)
 {
     WITH_LOCK(&mux->lock);
-    mux->hushed = false;
+    mux_send(mux, LINK_ID, FRAME_NOTE, note);
+    mux->allowance = mux->out.len;
+    flush(mux);
+}
+
+void mux_release(struct mux *mux, bool start_over)
+{
+    WITH_LOCK(&mux->lock);
+    if (start_over) {
+        abort_streams(mux);
+        buffer_clear(&mux->out);
+        mux->hushed = false;
+    }
+    mux->allowance = SIZE_MAX;
+    flush(mux);
 }

@@ -41,7 +41,10 @@ void mux_open(struct mux *mux, int fd, struct slice request);
 int mux_connect(struct mux *mux, struct slice request);
 void mux_note(struct mux *mux, struct slice note);
 
-/* Sends a last note, resets every stream, and sends nothing more until mux_resume(). Once both
- * sides have done so the link is empty, and a new peer can take the old one's place. */
+/* Sends a last note, resets every stream, and sends nothing ever again. */
 void mux_hush(struct mux *mux, struct slice last_note);
-void mux_resume(struct mux *mux);
+
+/* Sends a note, and keeps back what follows. Once each side has the other's, the link is empty, and
+ * one side can be saved. A copy of it that meets a new peer releases with `start_over`. */
+void mux_hold(struct mux *mux, struct slice note);
+void mux_release(struct mux *mux, bool start_over);

@@ -47,6 +47,7 @@ struct mux {
     uint32_t next_id;
     bool hushed, awaits_room;
     struct buffer in, out;
+    size_t allowance; /* how much of `out` may go; SIZE_MAX unless it is held */
     size_t stream_count;
     LIST_HEAD(, mux_stream) buckets[MUX_BUCKETS];
     TAILQ_HEAD(, mux_stream) line;

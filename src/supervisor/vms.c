@@ -36,7 +36,7 @@ static struct snapshot_recipe recipe_of(const struct supervisor *supervisor,
     uint32_t accel = VM_ACCEL_KVM;
 
     vm_accel_parse(supervisor->settings->vm_accel, &accel, &(struct error){0});
-    return (struct snapshot_recipe){template->root, template->warm_modules != NULL,
+    return (struct snapshot_recipe){template->root, template->warm_modules,
                                     accel, *size};
 }
 

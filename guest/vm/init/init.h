@@ -3,6 +3,7 @@
 #pragma once
 
 #include "supervisor/cgroup/cgroup.h"
+#include "vm/init/warm.h"
 #include "vm/link.h"
 
 #define STAGE "/stage"
@@ -18,15 +19,16 @@ struct machine {
     int guest_pidfd;
     int log; /* a line of the guest's in each packet */
     int listeners[NETWORK_FDS_MAX];
+    struct warmers warmers;
     struct error export_outcome;
-    bool finishing;
+    bool has_woken, finishing;
 };
 
 /* boot.c: from the initramfs to an open link, and then to mounted disks */
 int boot_open_link(int *ret_fd, struct error *err);
 int boot_mount_disks(struct machine *machine, struct error *err);
 
-/* sandbox.c: returns when the guest runs and the warm kernel, if any, has greeted */
+/* sandbox.c: returns when it is ready to be saved */
 int sandbox_build(struct machine *machine, struct error *err);
 
 /* wake.c */

@@ -63,17 +63,28 @@ static bool on_note(void *context, struct slice bytes)
 
     if (!link_take_note(&bytes, &note))
         return false;
-    if (note.kind == NOTE_WAKE) {
+    switch (note.kind) {
+    case NOTE_SLEEP:
+        mux_hold(machine->mux, BYTES_OF((struct note){NOTE_ASLEEP}));
+        break;
+    case NOTE_WAKE:
+        mux_release(machine->mux, true);
         if (wake_up(machine, &note, &err) < 0)
             give_up(&err);
-        mux_resume(machine->mux);
         send_usage(machine);
         link_send(machine->mux, (struct note){NOTE_AWAKE}, SLICE(""));
-    } else if (note.kind == NOTE_PING) {
+        break;
+    case NOTE_GO_ON:
+        mux_release(machine->mux, false);
+        wake_follow_clock(&note);
+        break;
+    case NOTE_PING:
         wake_follow_clock(&note);
         send_usage(machine);
+        break;
+    default:
+        machine->finishing |= note.kind == NOTE_FINISH;
     }
-    machine->finishing |= note.kind == NOTE_FINISH;
     return true;
 }
 
@@ -128,7 +139,7 @@ static int boot(struct machine *machine, struct error *err)
         boot_mount_disks(machine, err) < 0 || sandbox_build(machine, err) < 0)
         return err->code;
     sync();
-    mux_hush(machine->mux, BYTES_OF((struct note){NOTE_ASLEEP}));
+    mux_hold(machine->mux, BYTES_OF((struct note){NOTE_ASLEEP}));
     return 0;
 }
 

@@ -2,17 +2,13 @@
  * the host, so the way out begins with breaking this Linux. */
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/fd.h"
-#include "base/file.h"
 #include "base/subprocess.h"
 #include "base/unix.h"
 #include "supervisor/cgroup/backend.h"
@@ -62,29 +58,10 @@ static int pack_luggage(struct machine *machine, struct luggage *luggage, struct
     return make_cgroup(machine, luggage, err);
 }
 
-/* With no warm kernel to load, a shell brings what commands need into the snapshot's cache. */
-static void exec_warm_up(const struct vm_plan *plan, const struct luggage *luggage)
+static int become_guest(const struct machine *machine, struct luggage *luggage, struct error *err)
 {
-    const int null = luggage->fds[STDIN_FILENO];
-    int fds[] = {null, null, null, luggage->kernel, luggage->fds[GUEST_FD_JOIN_FIRST]};
-    struct error ignored;
+    const struct vm_plan *plan = &machine->plan;
 
-    if (setsid() < 0 ||
-        file_printf(AT_FDCWD, "/proc/self/oom_score_adj", &ignored, WORKLOAD_OOM_SCORE) < 0 ||
-        fd_arrange(fds, ARRAY_SIZE(fds)) < 0)
-        return;
-    clearenv();
-    setenv("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", 1);
-    setenv("HOME", "/root", 1);
-    setenv("LANG", "C.UTF-8", 1);
-    if (plan->warm)
-        execlp("python3", "python3", GUEST_TOOLS "/kernels/python/snapshot.py", NULL);
-    else
-        execlp("bash", "bash", "--norc", "-c", "id; ls; cat /etc/profile", NULL);
-}
-
-static int become_guest(const struct vm_plan *plan, struct luggage *luggage, struct error *err)
-{
     if (setsid() < 0 || sethostname(GUEST_HOST_NAME, sizeof GUEST_HOST_NAME - 1) < 0)
         return fail_errno(err, "name the sandbox");
     if (rootfs_add_terminals(err) < 0 || rootfs_enter(err) < 0)
@@ -93,10 +70,7 @@ static int become_guest(const struct vm_plan *plan, struct luggage *luggage, str
     if (confine_set_limits() < 0 || confine_finish(&plan->filter) < 0)
         return fail_errno(err, "confine the guest");
 
-    if (fork() == 0) {
-        exec_warm_up(plan, luggage);
-        _exit(1);
-    }
+    warmers_start(&machine->warmers, plan, luggage->kernel, luggage->fds[GUEST_FD_JOIN_FIRST]);
     if (fd_arrange(luggage->fds, GUEST_FD_COUNT) == 0)
         execve(GUEST_PROGRAM, (char *[]){"areia-guest", NULL}, (char *[]){NULL});
     return fail_errno(err, "run the guest");
@@ -117,10 +91,14 @@ static int assemble_root(const struct machine *machine, struct error *err)
     return rootfs_prepare_stage(STAGE, err) ?: rootfs_assemble(&parts, err);
 }
 
-static int remount_root(unsigned long flags, struct error *err)
+/* Of the file system, and so in every mount namespace. */
+static int set_root_mode(const char *mode, struct error *err)
 {
-    if (mount(NULL, STAGE "/root", NULL, MS_REMOUNT | MS_NODEV | flags, NULL) < 0)
-        return fail_errno(err, "remount the sandbox's root");
+    _auto_close_ int context = fspick(AT_FDCWD, STAGE "/root", FSPICK_CLOEXEC);
+
+    if (context < 0 || fsconfig(context, FSCONFIG_SET_FLAG, mode, NULL, 0) < 0 ||
+        fsconfig(context, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0) < 0)
+        return fail_errno(err, "make the sandbox's root %s", mode);
     return 0;
 }
 
@@ -132,7 +110,7 @@ int sandbox_build(struct machine *machine, struct error *err)
     /* The root is read-only while things warm up, so that they leave no files. */
     if (network_raise_loopback(err) < 0 || redirect_apply(&machine->plan.redirect, err) < 0 ||
         redirect_listen(machine->listeners, err) < 0 || assemble_root(machine, err) < 0 ||
-        remount_root(MS_RDONLY, err) < 0 || pack_luggage(machine, &luggage, err) < 0)
+        set_root_mode("ro", err) < 0 || warmers_prepare(&machine->warmers, err) < 0 || pack_luggage(machine, &luggage, err) < 0)
         return err->code;
 
     machine->guest_pid =
@@ -140,11 +118,11 @@ int sandbox_build(struct machine *machine, struct error *err)
     if (machine->guest_pid < 0)
         return fail_errno(err, "create the namespaces");
     if (machine->guest_pid == 0)
-        return become_guest(&machine->plan, &luggage, err);
+        return become_guest(machine, &luggage, err);
 
     close_fd(&luggage.kernel);
-    fd_wait(luggage.fds[GUEST_FD_WARM_KERNEL], POLLIN, NO_DEADLINE);
     for (size_t i = 0; i < GUEST_FD_COUNT; i++)
         close_fd(&luggage.fds[i]);
-    return remount_root(0, err);
+    warmers_await_ready(&machine->warmers);
+    return set_root_mode("rw", err);
 }

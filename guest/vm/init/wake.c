@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/random.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
@@ -13,11 +14,13 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "supervisor/cgroup/backend.h"
+#include "supervisor/saved/parking.h"
 #include "vm/init/init.h"
 
 #define EXT4_IOC_RESIZE_FS _IOW('f', 16, uint64_t)
 #define DISK_BLOCK_BYTES 4096
 #define HUGE_PAGE_MB 2
+#define GUEST_PATIENCE_MS 10000
 #define CLOCK_SLACK_MS 20
 
 static int reseed(const struct note *wake, struct error *err)
@@ -71,10 +74,33 @@ static int take_size(const struct machine *machine, const struct sandbox_size *s
     return cgroup_v2.limit(&machine->workload, &limits, err);
 }
 
+/* As after a checkpoint on the host, with no descriptors to hand back. */
+static int tell_guest_its_id(const struct machine *machine, const char *id, struct error *err)
+{
+    int pair[2];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return fail_errno(err, "make a socket for the guest");
+    _auto_close_ int ours = pair[0];
+    shutdown(ours, SHUT_WR);
+    int r = parking_resume(machine->guest_pidfd, pair[1], id, err);
+    close_fd(&pair[1]);
+    fd_wait(ours, POLLRDHUP, deadline_in(GUEST_PATIENCE_MS));
+    return r;
+}
+
 int wake_up(struct machine *machine, const struct note *wake, struct error *err)
 {
+    const char *child_id = wake->wake.child_id;
+
     wake_follow_clock(wake);
-    return reseed(wake, err) ?: take_size(machine, &wake->wake.size, err);
+    if (reseed(wake, err) < 0)
+        return err->code;
+    if (machine->has_woken)
+        return *child_id ? tell_guest_its_id(machine, child_id, err) : 0;
+
+    machine->has_woken = true;
+    return take_size(machine, &wake->wake.size, err) ?: warmers_finish(&machine->warmers, err);
 }
 
 void wake_read_usage(const struct machine *machine, struct sandbox_usage *usage)

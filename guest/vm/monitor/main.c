@@ -52,24 +52,33 @@ static void record_failure(struct monitor *monitor, struct error *err)
     journal_error("the VM failed: %s", err->message);
 }
 
+static int carry_out_plan(struct monitor *monitor)
+{
+    struct error err = {0};
+
+    int r = prepare(monitor, &err);
+    _auto_close_ int caller = relay_await_first_call();
+    if (caller < 0)
+        return -ECANCELED;
+    if (r == 0)
+        r = monitor->plan.errand == VM_BAKE ? monitor_bake(monitor, &err) : monitor_restore(monitor, &err);
+    if (r < 0)
+        add_complaint(&monitor->qemu, &err);
+    err.code = r;
+    fd_write_all(caller, BYTES_OF(err), 0);
+    return r;
+}
+
 /* When this process exits, the kernel kills QEMU. */
 int main(void)
 {
     static struct monitor monitor;
     struct error err = {0};
 
-    if (getpid() != 1)
+    if (getpid() != 1 || carry_out_plan(&monitor) < 0)
         return EXIT_FAILURE;
-
-    int r = prepare(&monitor, &err);
-    if (r == 0)
-        r = monitor.plan.errand == VM_RESTORE ? monitor_restore(&monitor, &err)
-                                              : monitor_bake(&monitor, &err);
-    if (r < 0)
-        add_complaint(&monitor.qemu, &err);
-    relay_answer(r < 0 ? &err : &(struct error){0});
-    if (r < 0 || monitor.plan.errand != VM_RESTORE)
-        return r < 0;
+    if (monitor.plan.errand == VM_BAKE)
+        return EXIT_SUCCESS;
 
     if (monitor_serve(&monitor, &err) < 0) {
         record_failure(&monitor, &err);

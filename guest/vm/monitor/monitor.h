@@ -20,9 +20,9 @@ int relay_open(void *monitor, struct slice request, struct buffer *greeting);
 bool relay_note(void *context, struct slice bytes);
 /* Each takes a waiting connection from its listener. */
 void relay_accept_guest(struct monitor *monitor);
-void relay_accept_call(struct monitor *monitor);
-/* Answers the VM_CALL_AWAIT that was waiting when the monitor started. */
-void relay_answer(const struct error *answer);
+int relay_accept_call(struct monitor *monitor, struct error *err);
+/* Returns the connection of the VM_CALL_AWAIT, or -1. */
+int relay_await_first_call(void);
 void relay_save_report(const struct monitor *monitor);
 
 /* watch.c */
@@ -39,3 +39,5 @@ int monitor_serve(struct monitor *monitor, struct error *err);
 /* snapshot.c */
 int monitor_bake(struct monitor *monitor, struct error *err);
 int monitor_restore(struct monitor *monitor, struct error *err);
+/* Fails only if the VM cannot go on. */
+int monitor_save(struct monitor *monitor, int caller, struct error *err);

@@ -42,7 +42,7 @@ static const struct {
 #define MACHINE                                                                                   \
     "qemu-system-x86_64 -nodefaults -no-user-config -display none -no-reboot"                     \
     " -sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny"           \
-    " -M microvm,acpi=on,pcie=off,usb=off,pit=off,pic=off,isa-serial=off,dump-guest-core=off"     \
+    " -M microvm,acpi=on,pcie=off,usb=off,pit=off,pic=off,isa-serial=off,dump-guest-core=off,mem-merge=off"     \
     " -M memory-backend=ram -global virtio-mmio.force-legacy=off"                                 \
     " -chardev socket,id=link,fd=3 -chardev socket,id=qmp,fd=4 -chardev socket,id=console,fd=5"   \
     " -mon qmp,mode=control -device virtio-serial-device,max_ports=2"                             \
@@ -76,15 +76,16 @@ static unsigned long measure_tsc_khz(void)
 
 static void describe_machine(const struct vm_plan *plan, struct buffer *words)
 {
+    static const char *const origins[] = {
+        [VM_RESTORE] = "file,mem-path=" SNAPSHOT_MEMORY ",share=off,readonly=on,rom=off -incoming defer",
+        [VM_RESUME] = "ram -incoming defer",
+        [VM_BAKE] = "file,mem-path=" SNAPSHOT_MEMORY ",share=on -kernel /boot/vmlinuz -initrd " SHELL_INITRAMFS,
+    };
     uint32_t ram_mb = plan->machine.memory_mb + VM_SYSTEM_MB(plan->machine.memory_mb);
 
     buffer_printf(words, MACHINE DISKS " %s -smp %u -m %u", accelerators[plan->accel].qemu,
                   plan->machine.cpu, ram_mb);
-    buffer_printf(words, " -object memory-backend-file,id=ram,size=%uM,mem-path=%s,%s", ram_mb,
-                  SNAPSHOT_MEMORY,
-                  plan->errand == VM_RESTORE
-                      ? "share=off,readonly=on,rom=off -incoming defer"
-                      : "share=on -kernel /boot/vmlinuz -initrd " SHELL_INITRAMFS);
+    buffer_printf(words, " -object size=%uM,id=ram,qom-type=memory-backend-%s", ram_mb, origins[plan->errand]);
 }
 
 static void exec_qemu(const struct vm_plan *plan, int link, int control, int console)
@@ -97,7 +98,7 @@ static void exec_qemu(const struct vm_plan *plan, int link, int control, int con
     describe_machine(plan, &words);
     for (struct slice rest = buffer_slice(&words); slice_take_field(&rest, ' ', &word);)
         argv[count++] = slice_dup(word);
-    if (plan->errand != VM_RESTORE) {
+    if (plan->errand == VM_BAKE) {
         argv[count++] = "-append";
         argv[count++] = xasprintf(LINUX_OPTIONS " %s tsc_early_khz=%lu",
                                   accelerators[plan->accel].linux_options,

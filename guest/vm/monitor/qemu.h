@@ -21,6 +21,7 @@ struct qemu {
     int link;    /* to the VM's init */
     int control; /* QMP */
     int console; /* QEMU's own complaints, and those of the VM's Linux */
+    bool negotiated;
     struct buffer replies;
     struct buffer complaint; /* the start of what the console has said */
 };
@@ -30,6 +31,7 @@ int qemu_start(const struct vm_plan *plan, struct qemu *qemu, struct error *err)
 /* Keeps the console from filling up. */
 void qemu_read_console(struct qemu *qemu);
 
-/* Both leave out the memory, which is a file already. The VM stays stopped after the first. */
+/* Memory that is a shared file already is left out. Both leave the VM stopped. */
 int qemu_save(struct qemu *qemu, const char *path, struct error *err);
 int qemu_load(struct qemu *qemu, const char *path, struct error *err);
+int qemu_continue(struct qemu *qemu, struct error *err);

@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "vm/monitor/qemu.h"
 
-#define PATIENCE_MS 60000
+#define PATIENCE_MS 600000 /* it may be writing gigabytes */
 #define READ_SIZE (4 * KIB)
 
 static int next_message(struct qemu *qemu, json_t **ret_message, struct error *err)
@@ -52,24 +52,34 @@ static int execute(struct qemu *qemu, const char *name, const char *arguments, b
     return 0;
 }
 
-static int migrate(struct qemu *qemu, const char *command, const char *path, struct error *err)
+static int negotiate(struct qemu *qemu, struct error *err)
 {
-    _auto_free_ char *target = xasprintf("'uri':'file:%s'", path);
-
+    if (qemu->negotiated)
+        return 0;
+    qemu->negotiated = true;
     return execute(qemu, "qmp_capabilities", "", false, err)
                ?: execute(qemu, "migrate-set-capabilities",
                           "'capabilities':[{'capability':'events','state':true},"
                           "{'capability':'x-ignore-shared','state':true}]",
-                          false, err)
-               ?: execute(qemu, command, target, true, err);
+                          false, err);
 }
 
 int qemu_save(struct qemu *qemu, const char *path, struct error *err)
 {
-    return migrate(qemu, "migrate", path, err);
+    _auto_free_ char *target = xasprintf("'uri':'file:%s'", path);
+
+    return negotiate(qemu, err) ?: execute(qemu, "stop", "", false, err)
+               ?: execute(qemu, "migrate-set-parameters", "'max-bandwidth':0", false, err)
+               ?: execute(qemu, "migrate", target, true, err);
 }
 
 int qemu_load(struct qemu *qemu, const char *path, struct error *err)
 {
-    return migrate(qemu, "migrate-incoming", path, err) ?: execute(qemu, "cont", "", false, err);
+    _auto_free_ char *source = xasprintf("'uri':'file:%s'", path);
+    return negotiate(qemu, err) ?: execute(qemu, "migrate-incoming", source, true, err);
+}
+
+int qemu_continue(struct qemu *qemu, struct error *err)
+{
+    return execute(qemu, "cont", "", false, err);
 }

@@ -154,30 +154,30 @@ void relay_accept_guest(struct monitor *monitor)
         mux_open(monitor->mux, fd, link_pack_call(&(struct vm_call){VM_CALL_GUEST}));
 }
 
-/* A caller sends its call in one piece, at once. */
-static int accept_call(struct vm_call *ret_call)
+/* A caller sends its call in one piece. */
+static int accept_call(struct vm_call *ret_call, int64_t deadline)
 {
     _auto_close_ int fd = accept_from(MONITOR_FD_CALLS);
 
-    if (fd < 0 || fd_wait(fd, POLLIN, deadline_in(CALL_PATIENCE_MS)) < 0 ||
+    if (fd < 0 || fd_wait(fd, POLLIN, deadline) < 0 ||
         read(fd, ret_call, sizeof *ret_call) != sizeof *ret_call)
         return -1;
     return take_fd(&fd);
 }
 
-void relay_accept_call(struct monitor *monitor)
+int relay_await_first_call(void)
 {
-    struct vm_call call;
-    int fd = accept_call(&call);
-
-    if (fd >= 0)
-        mux_open(monitor->mux, fd, link_pack_call(&call));
+    return accept_call(&(struct vm_call){0}, NO_DEADLINE);
 }
 
-void relay_answer(const struct error *answer)
+int relay_accept_call(struct monitor *monitor, struct error *err)
 {
     struct vm_call call;
-    _auto_close_ int fd = accept_call(&call);
+    _auto_close_ int fd = accept_call(&call, deadline_in(CALL_PATIENCE_MS));
 
-    fd_write_all(fd, BYTES_OF(*answer), 0);
+    if (fd >= 0 && call.kind == VM_CALL_SAVE)
+        return monitor_save(monitor, fd, err);
+    if (fd >= 0)
+        mux_open(monitor->mux, take_fd(&fd), link_pack_call(&call));
+    return 0;
 }

@@ -2,6 +2,7 @@
  * and its still empty disk. */
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/random.h"
 #include "base/subprocess.h"
@@ -88,12 +90,39 @@ int monitor_bake(struct monitor *monitor, struct error *err)
 
 int monitor_restore(struct monitor *monitor, struct error *err)
 {
+    const bool resumes = monitor->plan.errand == VM_RESUME;
     struct note wake = {NOTE_WAKE, .wake.size = monitor->plan.size};
 
-    if (copy_disk(SNAPSHOT_DISK, SHELL_DISK, err) < 0 || monitor_start_vm(monitor, err) < 0 ||
-        qemu_load(&monitor->qemu, SNAPSHOT_DEVICES, err) < 0)
+    if (resumes && access(SHELL_MEMORY, F_OK) < 0)
+        return fail(err, -EIO, "its memory was saved by another release of Areia");
+    if ((!resumes && copy_disk(SNAPSHOT_DISK, SHELL_DISK, err) < 0) ||
+        monitor_start_vm(monitor, err) < 0 ||
+        qemu_load(&monitor->qemu, resumes ? SHELL_MEMORY : SNAPSHOT_DEVICES, err) < 0)
         return err->code;
+    unlink(SHELL_MEMORY);
+
+    /* This is waiting by the time that the VM runs, so it comes first. */
     random_bytes(wake.wake.seed, sizeof wake.wake.seed);
+    memcpy(wake.wake.child_id, monitor->plan.child_id, sizeof wake.wake.child_id);
     link_send(monitor->mux, wake, SLICE(""));
-    return monitor_await(monitor, NOTE_AWAKE, WAKE_PATIENCE_MS, err);
+    return qemu_continue(&monitor->qemu, err) ?: monitor_await(monitor, NOTE_AWAKE, WAKE_PATIENCE_MS, err);
+}
+
+int monitor_save(struct monitor *monitor, int caller, struct error *err)
+{
+    struct error answer = {0};
+
+    monitor->heard &= ~(1U << NOTE_ASLEEP);
+    mux_hold(monitor->mux, BYTES_OF((struct note){NOTE_SLEEP}));
+    if (monitor_await(monitor, NOTE_ASLEEP, WAKE_PATIENCE_MS, err) < 0)
+        return err->code;
+
+    answer.code = create_for_qemu(SHELL_MEMORY, NULL, &answer) ?: qemu_save(&monitor->qemu, SHELL_MEMORY, &answer);
+    fd_write_all(caller, BYTES_OF(answer), 0);
+    fd_wait(caller, POLLRDHUP, NO_DEADLINE);
+    unlink(SHELL_MEMORY);
+
+    link_send(monitor->mux, (struct note){NOTE_GO_ON}, SLICE(""));
+    mux_release(monitor->mux, false);
+    return qemu_continue(&monitor->qemu, err);
 }

@@ -79,9 +79,8 @@ int monitor_serve(struct monitor *monitor, struct error *err)
             qemu_read_console(&monitor->qemu);
         if (watched[GUEST].revents)
             relay_accept_guest(monitor);
-        if (watched[CALLS].revents)
-            relay_accept_call(monitor);
-        if (mux_step(monitor->mux, 0, err) < 0)
+        if ((watched[CALLS].revents && relay_accept_call(monitor, err) < 0) ||
+            mux_step(monitor->mux, 0, err) < 0)
             return err->code;
 
         if (clock_now_ms() >= ping_at) {

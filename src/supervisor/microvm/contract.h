@@ -21,6 +21,7 @@
 #define SHELL_TEMPLATE "/template" /* while baking */
 #define SHELL_SHARE "/share"       /* below it, each workspace at the path that it has in the VM */
 #define SHELL_REPORT "/report"     /* a struct vm_report */
+#define SHELL_MEMORY "/memory-1"   /* during VM_CALL_SAVE; the number is its version */
 #define SHELL_CHANGES "/changes"   /* at the end, the list of protocol.h */
 
 #define SNAPSHOT_ROOT_IMAGE "root.erofs"
@@ -33,6 +34,7 @@
 
 enum vm_errand {
     VM_RESTORE, /* start from the snapshot */
+    VM_RESUME,  /* start from what VM_CALL_SAVE left on the disk */
     VM_BAKE,    /* boot, write the snapshot, and exit */
 };
 
@@ -42,6 +44,8 @@ struct vm_plan {
     uint32_t warm;
     struct sandbox_size machine; /* what the snapshot was booted for */
     struct sandbox_size size;    /* the part of that which this sandbox gets */
+    char warm_modules[1024];
+    char child_id[SANDBOX_ID_SIZE]; /* for VM_RESUME, unless it is the same sandbox */
     /* The VM confines its workload as the host would. */
     struct filter filter;
     struct redirect_rules redirect;
@@ -54,7 +58,8 @@ struct vm_report {
 
 enum vm_call_kind {
     /* To the monitor, and on into the VM. The answer is a struct error; a stream may follow. */
-    VM_CALL_AWAIT, /* answered once the plan is carried out */
+    VM_CALL_AWAIT, /* the first: has the plan carried out */
+    VM_CALL_SAVE,  /* the VM stands still, with its memory on the disk, until the caller hangs up */
     VM_CALL_PORT,
     VM_CALL_READ_ONLY,
     VM_CALL_MOUNT,

@@ -46,7 +46,7 @@ static int add_snapshot(const struct shell_order *order, int user_namespace_fd, 
     const struct mount_attr read_only = {MOUNT_ATTR_RDONLY},
                             owned = {MOUNT_ATTR_IDMAP, .userns_fd = (uint64_t)user_namespace_fd};
 
-    return attach(tree, order->plan.errand == VM_RESTORE ? read_only : owned,
+    return attach(tree, order->plan.errand == VM_BAKE ? owned : read_only,
                   "root" SHELL_SNAPSHOT, err);
 }
 
@@ -109,10 +109,10 @@ int shell_launch(const struct site *site, struct shell_order *order, struct laun
     _auto_free_ char *tools = stack_locate(site->instance, VM_TOOLS_TEMPLATE);
     _auto_free_ char *path = instance_monitor_socket(site->instance, order->id);
 
-    /* The call comes first, because launching leaves the host's files behind. */
+    /* The connection comes first, because launching leaves the host's files behind. */
     _auto_close_ int listener = unix_listen(path, SOCK_STREAM, UID_GATEWAY);
     _auto_close_ int answer = unix_connect(path, SOCK_STREAM);
-    if (answer < 0 || unix_send(answer, &await, sizeof await, NULL, 0) < 0)
+    if (answer < 0)
         return fail_code(err, listener < 0 ? listener : -EIO, "listen on %s", path);
     if (!tools)
         return fail(err, -EIO, "the tools tree has gone from the cache");
@@ -130,6 +130,7 @@ int shell_launch(const struct site *site, struct shell_order *order, struct laun
     if (sandbox_launch(site, &launch, launched, err) < 0)
         return err->code;
     close_fd(&listener);
+    unix_send(answer, &await, sizeof await, NULL, 0);
     return vm_call_await_answer(answer, NO_DEADLINE, err); /* a worker has an alarm */
 }
 

@@ -36,8 +36,11 @@ static struct vm_plan plan_of(const struct snapshot_recipe *recipe, enum vm_erra
         doubled_to_hold(SANDBOX_DEFAULT_MEMORY_MB, recipe->size.memory_mb),
         SANDBOX_MIN_DISK_MB,
     };
-    return (struct vm_plan){errand, recipe->accel, recipe->warm, machine,
-                            errand == VM_RESTORE ? recipe->size : machine};
+    struct vm_plan plan = {errand, recipe->accel, recipe->warm_modules != NULL, machine,
+                           errand == VM_BAKE ? machine : recipe->size};
+
+    slice_copy(slice_of(recipe->warm_modules), plan.warm_modules, sizeof plan.warm_modules);
+    return plan;
 }
 
 /* A snapshot holds the speed of the CPU's counter, and under KVM its features too. */
@@ -73,9 +76,9 @@ char *snapshot_locate(const struct instance *instance, const struct snapshot_rec
     if (!tools || stat(tools, &built) < 0)
         return NULL;
     _auto_free_ char *store = store_of(recipe);
-    _auto_free_ char *facts = xasprintf("%s %s %lld %s %u %u %u %u", payload_digest(), tools,
+    _auto_free_ char *facts = xasprintf("%s %s %lld %s %u %u %s %u %u", payload_digest(), tools,
                                         (long long)built.st_mtime, describe_host(), plan.accel,
-                                        plan.warm, plan.machine.cpu, plan.machine.memory_mb);
+                                        plan.warm, plan.warm_modules, plan.machine.cpu, plan.machine.memory_mb);
     crypto_hash_sha256(digest, (const unsigned char *)facts, strlen(facts));
     return xasprintf("%s/%s", store, sodium_bin2hex(key, sizeof key, digest, KEY_BYTES));
 }

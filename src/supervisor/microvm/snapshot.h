@@ -13,7 +13,7 @@
 
 struct snapshot_recipe {
     const char *template_root;
-    bool warm;
+    const char *warm_modules; /* NULL for no warm kernel */
     enum vm_accel accel;
     struct sandbox_size size; /* sizes share a snapshot up to the next power of two */
 };
