@@ -138,6 +138,7 @@ static int run_serve(const void *context, char **args, struct error *err)
     if (!settings->supervisor.tls_cert != !settings->supervisor.tls_key)
         return fail(err, -EINVAL, "--tls-cert and --tls-key go together");
     if (egress_check_settings(&settings->egress, err) < 0 ||
+        image_check_settings(&settings->gateway.api.builder.images, err) < 0 ||
         open_instance(settings, true, &instance, err) < 0 || take_cgroup_scope(err) < 0 ||
         supervisor_lock(&instance, &lock, err) < 0 ||
         listen_on(settings->listen, &listener, address, err) < 0 ||
@@ -153,6 +154,7 @@ static int run_gateway(const void *context, char **args, struct error *err)
 {
     const struct serve_settings *settings = context;
     const struct tls_paths tls = {settings->supervisor.tls_cert, settings->supervisor.tls_key};
+    struct gateway_settings gateway = settings->gateway;
     struct instance instance;
 
     (void)args;
@@ -160,7 +162,12 @@ static int run_gateway(const void *context, char **args, struct error *err)
     log_use_json(settings->log_json);
     if (open_instance(settings, false, &instance, err) < 0)
         return err->code;
-    return gateway_run(&instance, &settings->gateway, &tls, err);
+
+    /* Images are pulled by the rules of egress. */
+    gateway.api.builder.allow_private = &settings->egress.allowed_ranges;
+    gateway.api.builder.upstream_proxy = settings->egress.upstream_proxy;
+    gateway.api.builder.no_proxy = settings->egress.no_proxy;
+    return gateway_run(&instance, &gateway, &tls, err);
 }
 
 static int run_egress(const void *context, char **args, struct error *err)

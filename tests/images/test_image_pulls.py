@@ -127,6 +127,11 @@ def test_tls_is_not_given_up(lab, make_front):
     assert plain.requests == []
 
 
+def test_a_mirror_that_is_mistyped_stops_the_server(lab, tmp_path):
+    flags = "--data", tmp_path / "data", "--registry-mirror", "mirror.test"
+    assert "wants REGISTRY=URL" in lab.server.cli("serve", *flags, check=False).stderr
+
+
 def test_a_mirror_comes_first(lab, make_front):
     origin = make_front("mirrored")
     lab.build(f"{origin.address}/{lab.publish()}")

@@ -68,6 +68,21 @@ def test_a_template_does_not_start_on_another_base_than_its_own(lab):
         e2b.Sandbox.create("pinned")
 
 
+def test_a_running_sandbox_keeps_its_deleted_templates_layers(make_server):
+    server = make_server("--build-cache-minutes", "0")
+
+    def stored(name):
+        return list(server.data.glob(f"layers/v1/layers/*/tree/{name}"))
+
+    build_on_base("used", "echo 1 >/used")
+    build_on_base("idle", "echo 1 >/idle")
+    with e2b.Sandbox.create("used") as sandbox:
+        assert stored("idle")
+        server.cli("template", "rm", "used", "idle")
+        wait_until(lambda: not stored("idle"), "the idle layer to go")
+        assert stored("used") and sandbox.files.read("/used") == "1\n"
+
+
 @pytest.mark.long
 def test_many_templates_can_be_in_use(lab):
     for number in range(100):
