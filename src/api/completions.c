@@ -13,6 +13,8 @@
 /* Room for a few images. Requests stay in memory while they run, so their sum has a limit too. */
 #define REQUEST_MAX (20 * MIB)
 #define REQUESTS_IN_ALL_MAX (256 * MIB)
+/* Others' large requests never keep out one of this size. */
+#define SMALL_REQUEST_MAX (256 * KIB)
 #define ESCALATION_MAX 100
 #define ID_PREFIX "chatcmpl-"
 
@@ -47,7 +49,8 @@ static int read_body(struct completion *completion, struct error *err)
         if (!buffer_append(&text, piece))
             return fail(err, -EFBIG, "the request is above %zu MiB", REQUEST_MAX / MIB);
         completion->body_bytes += piece.len;
-        if ((request_bytes += piece.len) > REQUESTS_IN_ALL_MAX)
+        request_bytes += piece.len;
+        if (request_bytes > REQUESTS_IN_ALL_MAX && text.len > SMALL_REQUEST_MAX)
             return fail(err, -EBUSY, "too many large requests are under way");
     }
     if (r < 0)

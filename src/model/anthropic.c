@@ -124,7 +124,7 @@ static json_t *encode_output_config(const struct chat *chat)
     return effort || format ? json_pack("{ss* so*}", "effort", effort, "format", format) : NULL;
 }
 
-/* The API no longer has temperature or top_p. */
+/* This version of the API refuses temperature and top_p. */
 static json_t *encode(const struct chat *chat, const struct model *model, const char *url,
                       int64_t max_tokens)
 {
@@ -258,7 +258,7 @@ static bool describe(const json_t *item, struct model *model)
 const struct adapter anthropic_adapter = {
     .kind = "anthropic",
     .key_header = "x-api-key: ",
-    .version_header = "anthropic-version: 2023-06-01",
+    .version_header = "anthropic-version: 2026-10-21",
     .chat_path = chat_path,
     .encode = encode,
     .decode = decode,

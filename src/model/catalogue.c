@@ -7,6 +7,7 @@
 
 #include "base/random.h"
 #include "ledger/amount.h"
+#include "store/audit.h"
 
 #define NAME_CHARACTERS RANDOM_ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZ._:/@+~-"
 #define COLUMNS                                                                                   \
@@ -155,9 +156,15 @@ int model_save(struct store *store, const struct model *model, struct error *err
         INSERT " ON CONFLICT (name) DO UPDATE SET provider = $2, remote_id = $3, input_price = $4,"
                " cached_price = $5, output_price = $6, max_output = $7, has_tools = $8,"
                " has_images = $9, is_synced = $10";
+    _auto_free_ char *subject = xasprintf("%s at %s in, %s out", model->name, AMOUNT_TEXT(model->input_price), AMOUNT_TEXT(model->output_price));
 
     int r = store_begin(store, err);
-    return r < 0 ? r : store_end(store, insert(store, sql, model, err), err);
+    if (r < 0)
+        return r;
+    r = insert(store, sql, model, err);
+    if (r >= 0)
+        r = audit_add(store, (struct audit_event){NULL, "model.set", subject}, err);
+    return store_end(store, r, err);
 }
 
 int model_remove(struct store *store, const char *name, struct error *err)
@@ -165,7 +172,7 @@ int model_remove(struct store *store, const char *name, struct error *err)
     if (model_check_name(name, err) < 0)
         return err->code;
 
-    int r = store_run_durably(store, "DELETE FROM models WHERE name = $1",
+    int r = audit_run(store, (struct audit_event){NULL, "model.delete", name}, "DELETE FROM models WHERE name = $1",
                               STORE_ARGS(STORE_TEXT(name)), err);
     return r == 0 ? fail_unknown(name, err) : r;
 }
@@ -181,5 +188,7 @@ int model_replace_synced(struct store *store, const char *provider, const struct
                   STORE_ARGS(STORE_TEXT(provider)), err);
     for (size_t i = 0; r >= 0 && i < listed->count; i++)
         r = insert(store, INSERT " ON CONFLICT DO NOTHING", &listed->items[i], err);
+    if (r >= 0)
+        r = audit_add(store, (struct audit_event){NULL, "model.sync", provider}, err);
     return store_end(store, r, err);
 }

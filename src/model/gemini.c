@@ -1,4 +1,4 @@
-/* Gemini's generateContent. */
+/* Gemini's generateContent. Only v1beta has all the models, such as the "-latest" aliases. */
 #include "model/adapter.h"
 
 /* What Google takes in place of the signature of a call that another model made. */

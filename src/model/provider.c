@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "store/audit.h"
 #include "vault/server_key.h"
 
 static const struct preset {
@@ -119,8 +120,8 @@ int provider_save(struct store *store, const struct provider *provider, struct e
         server_key_seal(store, purpose, slice_of(provider->key), &sealed, err) < 0)
         return err->code;
 
-    int r = store_run_durably(
-        store,
+    int r = audit_run(
+        store, (struct audit_event){NULL, "provider.set", provider->name},
         "INSERT INTO providers (name, kind, url, sealed_key) VALUES ($1, $2, $3, $4)"
         " ON CONFLICT (name) DO UPDATE SET kind = $2, url = $3, sealed_key = $4",
         STORE_ARGS(STORE_TEXT(provider->name), STORE_TEXT(provider->adapter->kind),
@@ -139,7 +140,7 @@ int provider_remove(struct store *store, const char *name, struct error *err)
     if (check_name(name, err) < 0)
         return err->code;
 
-    int r = store_run_durably(store, "DELETE FROM providers WHERE name = $1",
+    int r = audit_run(store, (struct audit_event){NULL, "provider.delete", name}, "DELETE FROM providers WHERE name = $1",
                               STORE_ARGS(STORE_TEXT(name)), err);
     if (r <= 0)
         return r < 0 ? r : fail_unknown(name, err);

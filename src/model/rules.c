@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "store/audit.h"
+
 #define SIMPLE_BYTES_MAX 400
 #define SEARCHED_BYTES_MAX 4096
 
@@ -68,8 +70,8 @@ int model_rule_save(struct store *store, enum model_kind kind, const char *model
     if (slice_of(models).len >= RULE_LIST_SIZE || slice_of(words).len >= RULE_LIST_SIZE)
         return fail(err, -EINVAL, "a rule's models, and its words, take at most %d bytes",
                     RULE_LIST_SIZE - 1);
-    return store_run_durably(
-        store,
+    return audit_run(
+        store, (struct audit_event){NULL, "model.rule", kinds[kind].name},
         "INSERT INTO model_rules (kind, models, words)"
         " VALUES ($1, COALESCE($2, ''), COALESCE($3, '')) ON CONFLICT (kind) DO UPDATE"
         " SET models = COALESCE($2, model_rules.models), words = COALESCE($3, model_rules.words)",

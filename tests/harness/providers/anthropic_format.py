@@ -37,11 +37,12 @@ class Anthropic:
     base = ""
 
     def key(self, headers: Message) -> str | None:
-        return headers.get("x-api-key")
+        return headers.get("x-api-key") or headers.get("Authorization", "").removeprefix("Bearer ")
 
     def check(self, path: str, headers: Message, body: Json) -> None:
         assert path == "/v1/messages", "unknown path"
-        assert headers["anthropic-version"] == "2023-06-01", "anthropic-version is required"
+        assert headers["anthropic-version"] == "2026-10-21", "anthropic-version is required"
+        assert not body.keys() & {"temperature", "top_p", "top_k"}, "removed in this version"
         assert body["model"] and body["max_tokens"] > 0 and body["stream"]
         assert all(tool["input_schema"]["type"] == "object" for tool in body.get("tools", []))
         unanswered: set[str] = set()

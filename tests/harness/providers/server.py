@@ -2,6 +2,7 @@
 
 import json
 import select
+import ssl
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -23,11 +24,13 @@ class Provider(ThreadingHTTPServer):
 
     request_queue_size = 1024
 
-    def __init__(self, kind: str = "openai", key: str = "sk-scripted-0123456789") -> None:
+    def __init__(self, kind: str = "openai", key: str = "sk-scripted-0123456789", tls: ssl.SSLContext | None = None) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
         self.kind, self.key, self.format = kind, key, FORMATS[kind]
         self.name = f"{kind}-{self.server_port}"
-        self.url = f"http://127.0.0.1:{self.server_port}{self.format.base}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}{self.format.base}"
         self.respond: Callable[[Json], Reply] = lambda body: Reply("Hello.")
         self.models: list[Json] = []  # what it lists: each has an "id"
         self.requests: list[Json] = []
@@ -79,7 +82,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def handle(self) -> None:
         self.server.connections.append(self.client_address)
-        with suppress(ConnectionError):
+        with suppress(OSError):
             super().handle()
 
     def send_json(self, status: int, body: Json, headers: dict[str, str] | None = None) -> None:
