@@ -117,9 +117,9 @@ static bool send_delta(const json_t *delta, const struct model_choice *choice, v
         (void)http_events_start(completion->exchange);
         json_object_set_new(shown, "role", json_string("assistant"));
     }
-    return send_event(completion->exchange,
-                      envelope(completion, json_pack("{si so sn}", "index", 0, "delta", shown,
-                                                     "finish_reason")));
+    return send_event(
+        completion->exchange,
+        envelope(completion, json_pack("{si so sn}", "index", 0, "delta", shown, "finish_reason")));
 }
 
 static bool is_abandoned(void *context)
@@ -146,11 +146,10 @@ static json_t *conclusion(const struct completion *completion, const char *key, 
     json_t *last = envelope(completion, json_pack("{si so ss}", "index", 0, key, value,
                                                   "finish_reason", reply->finish_reason));
 
-    json_object_set_new(last, "areia",
-                        json_pack("{so so sb}", "reason",
-                                  json_from_bytes(slice_of(reply->choice.reason)), "cost",
-                                  amount_to_json(reply->cost), "usage_is_estimate",
-                                  reply->usage.is_estimate));
+    json_object_set_new(
+        last, "areia",
+        json_pack("{so so sb}", "reason", json_from_bytes(slice_of(reply->choice.reason)), "cost",
+                  amount_to_json(reply->cost), "usage_is_estimate", reply->usage.is_estimate));
     return last;
 }
 
@@ -198,7 +197,8 @@ int completions_serve(const struct model_caller *caller, struct error *err)
     struct slice name = slice_of(request.wish.name);
     if (!grant_covers(&caller->grant,
                       slice_starts_with(name, MODEL_AUTO ":") ? SLICE(MODEL_AUTO) : name))
-        return fail(err, -EPERM, "this sandbox may call only these models: %s", caller->grant.models);
+        return fail(err, -EPERM, "this sandbox may call only these models: %s",
+                    caller->grant.models);
 
     random_text(completion.id + strlen(ID_PREFIX), sizeof completion.id - strlen(ID_PREFIX),
                 RANDOM_ALPHANUMERIC);

@@ -14,7 +14,8 @@ struct model_caller {
 /* POST /v1/chat/completions. A failure is for completions_respond_failure(). */
 int completions_serve(const struct model_caller *caller, struct error *err);
 /* GET /v1/models, or with a `name` GET /v1/models/NAME. */
-int completions_serve_models(const struct model_caller *caller, const char *name, struct error *err);
+int completions_serve_models(const struct model_caller *caller, const char *name,
+                             struct error *err);
 /* In OpenAI's shape. If a stream has begun, as its last event. */
 void completions_respond_failure(struct http_exchange *exchange, const struct error *err);
 

@@ -74,9 +74,9 @@ void answer_open_call(struct answer *answer, int64_t wire_index, struct slice id
         id = slice_of(made_up);
     }
 
-    json_t *head = json_pack("{so ss s{so ss} sO*}", "id", json_from_bytes(id), "type", "function",
-                             "function", "name", json_from_bytes(name), "arguments", "",
-                             "extra_content", owned_extra);
+    json_t *head =
+        json_pack("{so ss s{so ss} sO*}", "id", json_from_bytes(id), "type", "function", "function",
+                  "name", json_from_bytes(name), "arguments", "", "extra_content", owned_extra);
     answer->calls = xreallocarray(answer->calls, answer->call_count + 1, sizeof *answer->calls);
     struct answer_call *call = &answer->calls[answer->call_count++];
     *call = (struct answer_call){wire_index, head, BUFFER(ANSWER_BYTES_MAX)};

@@ -23,8 +23,8 @@ struct answer {
     size_t bytes;      /* of all the above */
     bool is_too_large; /* some of it was dropped */
 
-    json_t *thoughts;          /* signed reasoning that the provider wants back with a tool's result */
-    size_t thought_start;      /* where in `reasoning` the newest of them began */
+    json_t *thoughts;     /* signed reasoning that the provider wants back with a tool's result */
+    size_t thought_start; /* where in `reasoning` the newest of them began */
     const char *finish_reason; /* NULL until the provider has said that this is all */
     struct model_usage usage;  /* as reported so far */
     bool is_usage_final;

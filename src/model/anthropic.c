@@ -97,8 +97,8 @@ static void encode_tools(json_t *body, const struct chat *chat)
         {"required", "any"}, {"none", "none"}, {NULL, "auto"}};
     const json_t *asked = json_field(chat->body, "tool_choice");
     json_t *name = json_inner(asked, "function", "name"), *tools = json_array();
-    json_t *choice =
-        json_pack("{ss sO*}", "type", name ? "tool" : adapter_translate(types, asked), "name", name);
+    json_t *choice = json_pack("{ss sO*}", "type", name ? "tool" : adapter_translate(types, asked),
+                               "name", name);
 
     if (json_is_false(json_field(chat->body, "parallel_tool_calls")) &&
         !json_field_is(choice, "type", "none"))

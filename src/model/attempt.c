@@ -51,9 +51,11 @@ static int reserve(struct run *run, struct error *err)
     int64_t output = wanted_output_tokens(attempt->chat, model);
 
     int64_t prompt = model_cost(model, &(struct model_usage){input, 0});
-    int64_t least = model_cost(model, &(struct model_usage){input, MIN(output, OUTPUT_TOKENS_LEAST)});
+    int64_t least =
+        model_cost(model, &(struct model_usage){input, MIN(output, OUTPUT_TOKENS_LEAST)});
     int64_t most = model_cost(model, &(struct model_usage){input, output});
-    if (ledger_reserve(attempt->ledger, &payer, model->name, least, most, &run->reservation, err) < 0)
+    if (ledger_reserve(attempt->ledger, &payer, model->name, least, most, &run->reservation, err) <
+        0)
         return err->code;
 
     int64_t left = run->reservation.amount - prompt;
@@ -208,8 +210,7 @@ int attempt_run(struct attempt *attempt, const struct provider *provider, struct
         .progress_due = deadline_in(PROGRESS_INTERVAL_MS),
     };
     _auto_free_ char *path = provider->adapter->chat_path(attempt->model);
-    struct provider_call call = {provider, path, .receive = receive, .tick = tick,
-                                 .context = &run};
+    struct provider_call call = {provider, path, .receive = receive, .tick = tick, .context = &run};
 
     run.answer.emit = attempt->request->on_delta ? deliver : NULL;
     run.answer.context = &run;

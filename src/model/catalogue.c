@@ -156,7 +156,9 @@ int model_save(struct store *store, const struct model *model, struct error *err
         INSERT " ON CONFLICT (name) DO UPDATE SET provider = $2, remote_id = $3, input_price = $4,"
                " cached_price = $5, output_price = $6, max_output = $7, has_tools = $8,"
                " has_images = $9, is_synced = $10";
-    _auto_free_ char *subject = xasprintf("%s at %s in, %s out", model->name, AMOUNT_TEXT(model->input_price), AMOUNT_TEXT(model->output_price));
+    _auto_free_ char *subject =
+        xasprintf("%s at %s in, %s out", model->name, AMOUNT_TEXT(model->input_price),
+                  AMOUNT_TEXT(model->output_price));
 
     int r = store_begin(store, err);
     if (r < 0)
@@ -172,8 +174,8 @@ int model_remove(struct store *store, const char *name, struct error *err)
     if (model_check_name(name, err) < 0)
         return err->code;
 
-    int r = audit_run(store, (struct audit_event){NULL, "model.delete", name}, "DELETE FROM models WHERE name = $1",
-                              STORE_ARGS(STORE_TEXT(name)), err);
+    int r = audit_run(store, (struct audit_event){NULL, "model.delete", name},
+                      "DELETE FROM models WHERE name = $1", STORE_ARGS(STORE_TEXT(name)), err);
     return r == 0 ? fail_unknown(name, err) : r;
 }
 

@@ -20,9 +20,11 @@ struct model {
     bool is_synced; /* it follows the provider's list: the operator has not touched it */
 };
 
-#define MODEL_BLANK                                                                              \
-    ((struct model){                                                                             \
-        .input_price = NO_PRICE, .cached_price = NO_PRICE, .output_price = NO_PRICE, .has_tools = true})
+#define MODEL_BLANK                           \
+    ((struct model){.input_price = NO_PRICE,  \
+                    .cached_price = NO_PRICE, \
+                    .output_price = NO_PRICE, \
+                    .has_tools = true})
 
 struct model_list {
     struct model *items;

@@ -17,7 +17,8 @@ struct chat {
 /* Borrows `body`. A field that could cost more than its tokens is refused by name. */
 int chat_parse(const json_t *body, struct chat *ret_chat, struct error *err);
 
-/* The tokens of input that are reserved, and those that are charged if the provider does not say. */
+/* The tokens of input that are reserved, and those that are charged if the provider does not say.
+ */
 int64_t chat_input_bound(const struct chat *chat);
 int64_t chat_input_estimate(const struct chat *chat);
 int64_t tokens_estimate(size_t bytes);

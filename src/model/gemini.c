@@ -39,12 +39,15 @@ static json_t *encode_part(const json_t *part)
 /* Of several calls at once, only the first is signed. */
 static json_t *encode_call(const json_t *call, bool is_first)
 {
-    json_t *signature = json_inner(json_field(call, "extra_content"), "google", "thought_signature");
+    json_t *signature =
+        json_inner(json_field(call, "extra_content"), "google", "thought_signature");
 
     return json_pack("{s{sO sO so} so*}", "functionCall", "id", json_field(call, "id"), "name",
                      json_inner(call, "function", "name"), "args", tool_call_arguments(call),
                      "thoughtSignature",
-                     json_incref(signature) ?: is_first ? json_string(NO_SIGNATURE) : NULL);
+                     json_incref(signature)
+                         ?: is_first ? json_string(NO_SIGNATURE)
+                                     : NULL);
 }
 
 /* `names` has the functions that were called, by the calls' ids. */
@@ -95,9 +98,10 @@ static void encode_tools(json_t *body, const struct chat *chat)
 
     json_array_foreach (chat->tools, i, tool)
         json_array_append_new(
-            functions, json_pack("{sO sO* sO*}", "name", json_inner(tool, "function", "name"),
-                                 "description", json_inner(tool, "function", "description"),
-                                 "parametersJsonSchema", json_inner(tool, "function", "parameters")));
+            functions,
+            json_pack("{sO sO* sO*}", "name", json_inner(tool, "function", "name"), "description",
+                      json_inner(tool, "function", "description"), "parametersJsonSchema",
+                      json_inner(tool, "function", "parameters")));
     json_object_set_new(body, "tools", json_pack("[{so}]", "functionDeclarations", functions));
     json_object_set_new(body, "toolConfig",
                         json_pack("{s{ss so*}}", "functionCallingConfig", "mode",
@@ -122,11 +126,11 @@ static json_t *encode_config(const struct chat *chat, int64_t max_tokens)
     const json_t *format = json_field(chat->body, "response_format");
     bool wants_json = slice_starts_with(json_slice(json_field(format, "type")), "json_");
 
-    json_t *config = json_pack(
-        "{sI so* ss* sO* so*}", "maxOutputTokens", (json_int_t)max_tokens, "stopSequences",
-        chat_stops(chat), "responseMimeType", wants_json ? "application/json" : NULL,
-        "responseJsonSchema", json_inner(format, "json_schema", "schema"), "thinkingConfig",
-        level ? json_pack("{ss}", "thinkingLevel", level) : NULL);
+    json_t *config = json_pack("{sI so* ss* sO* so*}", "maxOutputTokens", (json_int_t)max_tokens,
+                               "stopSequences", chat_stops(chat), "responseMimeType",
+                               wants_json ? "application/json" : NULL, "responseJsonSchema",
+                               json_inner(format, "json_schema", "schema"), "thinkingConfig",
+                               level ? json_pack("{ss}", "thinkingLevel", level) : NULL);
     for (size_t i = 0; i < ARRAY_SIZE(renamed); i++)
         json_object_set(config, renamed[i].to, json_field(chat->body, renamed[i].from));
     return config;
@@ -144,9 +148,9 @@ static json_t *encode(const struct chat *chat, const struct model *model, const 
     json_array_foreach (chat->messages, i, message)
         encode_turn(message_is_instruction(message) ? instructions : turns, message, names);
 
-    json_t *body =
-        json_pack("{so sO* so}", "contents", turns, "systemInstruction",
-                  json_array_get(instructions, 0), "generationConfig", encode_config(chat, max_tokens));
+    json_t *body = json_pack("{so sO* so}", "contents", turns, "systemInstruction",
+                             json_array_get(instructions, 0), "generationConfig",
+                             encode_config(chat, max_tokens));
     if (chat->tools)
         encode_tools(body, chat);
     return body;
@@ -158,10 +162,9 @@ static void decode_call(struct answer *answer, const json_t *call, json_t *signa
     const json_t *arguments = json_field(call, "args");
     _auto_free_ char *text = arguments ? json_to_text(arguments) : NULL;
 
-    answer_open_call(answer, 0, json_slice(json_field(call, "id")),
-                     json_slice(json_field(call, "name")),
-                     signature ? json_pack("{s{sO}}", "google", "thought_signature", signature)
-                               : NULL);
+    answer_open_call(
+        answer, 0, json_slice(json_field(call, "id")), json_slice(json_field(call, "name")),
+        signature ? json_pack("{s{sO}}", "google", "thought_signature", signature) : NULL);
     answer_add_arguments(answer, 0, slice_of(text));
 }
 

@@ -33,8 +33,8 @@ struct models *models_start(struct vault *vault, const struct ledger *ledger)
 {
     struct models *models = xcalloc(1, sizeof *models);
 
-    *models = (struct models){vault, ledger, .lock = PTHREAD_MUTEX_INITIALIZER,
-                              .benched = json_object()};
+    *models =
+        (struct models){vault, ledger, .lock = PTHREAD_MUTEX_INITIALIZER, .benched = json_object()};
     connection_pool_init(&models->pool);
     return models;
 }

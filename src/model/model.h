@@ -1,5 +1,6 @@
 /* Calls to language models, whoever serves them. Requests and replies have the shape of OpenAI's
- * chat completions. Every call reserves credits first and settles afterwards. Safe from any thread. */
+ * chat completions. Every call reserves credits first and settles afterwards. Safe from any thread.
+ */
 #pragma once
 
 #include "base/json.h"
@@ -28,7 +29,7 @@ struct model_wish {
 
 struct model_choice {
     char name[MODEL_NAME_SIZE];
-    char reason[384]; /* a sentence for the user */
+    char reason[384];     /* a sentence for the user */
     enum model_kind kind; /* what `auto` took the task for */
     bool has_tools, has_images;
 };

@@ -36,11 +36,10 @@ static json_t *encode_message(const json_t *message)
         json_object_set_new(encoded, "role", json_string("system"));
 
     json_array_foreach (json_field(message, "tool_calls"), index, call)
-        json_array_append_new(calls,
-                              json_pack("{sO ss s{sO sO}}", "id", json_field(call, "id"), "type",
-                                        "function", "function", "name",
-                                        json_inner(call, "function", "name"), "arguments",
-                                        json_inner(call, "function", "arguments")));
+        json_array_append_new(calls, json_pack("{sO ss s{sO sO}}", "id", json_field(call, "id"),
+                                               "type", "function", "function", "name",
+                                               json_inner(call, "function", "name"), "arguments",
+                                               json_inner(call, "function", "arguments")));
     if (json_array_size(calls) > 0)
         json_object_set(encoded, "tool_calls", calls);
     return encoded;
@@ -54,10 +53,10 @@ static json_t *encode(const struct chat *chat, const struct model *model, const 
     for (size_t i = 0; i < json_array_size(chat->messages); i++)
         json_array_append_new(messages, encode_message(json_array_get(chat->messages, i)));
 
-    json_t *body = json_pack("{ss so sO* sI sb s{sb}}", "model", model->remote_id, "messages",
-                             messages, "tools", chat->tools, limit_field(url),
-                             (json_int_t)max_tokens, "stream", true, "stream_options",
-                             "include_usage", true);
+    json_t *body =
+        json_pack("{ss so sO* sI sb s{sb}}", "model", model->remote_id, "messages", messages,
+                  "tools", chat->tools, limit_field(url), (json_int_t)max_tokens, "stream", true,
+                  "stream_options", "include_usage", true);
     json_object_update_new(body, chat_options(chat));
     return body;
 }
@@ -152,7 +151,8 @@ static bool describe(const json_t *item, struct model *model)
         model->output_price = read_price(item, "completion");
     }
     model->has_tools = !parameters || adapter_lists(parameters, "tools");
-    model->has_images = adapter_lists(json_inner(item, "architecture", "input_modalities"), "image");
+    model->has_images =
+        adapter_lists(json_inner(item, "architecture", "input_modalities"), "image");
     /* The prompt must fit in the context too. */
     model->max_output = context > 0 ? MIN(output ?: context, context / 2) : output;
 

@@ -86,9 +86,9 @@ static int plan_by_rules(struct store *store, const struct model_wish *wish,
     if (plan->models.count == 0)
         return fail_without_models(store, plan->kind, err);
 
-    (void)snprintf(plan->reason, sizeof plan->reason, "the task's kind is %s, as %s; chosen by %s%s",
-                   model_kind_name(plan->kind), grounds,
-                   *rules.of[plan->kind].models ? "the operator's rule" : "price",
+    (void)snprintf(plan->reason, sizeof plan->reason,
+                   "the task's kind is %s, as %s; chosen by %s%s", model_kind_name(plan->kind),
+                   grounds, *rules.of[plan->kind].models ? "the operator's rule" : "price",
                    start > (size_t)first ? "; stepped up after failures" : "");
     return 0;
 }

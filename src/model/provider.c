@@ -55,8 +55,10 @@ static int set_url(struct provider *provider, const char *typed, struct error *e
     }
     if ((!slice_starts_with(url, "http://") && !slice_starts_with(url, "https://")) ||
         !is_one_word(url) || !slice_copy(url, provider->url, sizeof provider->url))
-        return fail(err, -EINVAL, "the URL starts with http:// or https://, and has at most %d "
-                                  "characters of ASCII and no space", PROVIDER_URL_SIZE - 1);
+        return fail(err, -EINVAL,
+                    "the URL starts with http:// or https://, and has at most %d "
+                    "characters of ASCII and no space",
+                    PROVIDER_URL_SIZE - 1);
     if (strpbrk(provider->url, "@?#"))
         return fail(err, -EINVAL, "the URL may hold no password, query or fragment");
     return 0;
@@ -67,7 +69,8 @@ static int check_name(const char *name, struct error *err)
     size_t length = strspn(name, RANDOM_ALPHANUMERIC "._-");
 
     if (length == 0 || length >= PROVIDER_NAME_SIZE || name[length])
-        return fail(err, -EINVAL, "a provider's name is 1 to %d lower-case letters, digits and . _ -",
+        return fail(err, -EINVAL,
+                    "a provider's name is 1 to %d lower-case letters, digits and . _ -",
                     PROVIDER_NAME_SIZE - 1);
     return 0;
 }
@@ -120,13 +123,13 @@ int provider_save(struct store *store, const struct provider *provider, struct e
         server_key_seal(store, purpose, slice_of(provider->key), &sealed, err) < 0)
         return err->code;
 
-    int r = audit_run(
-        store, (struct audit_event){NULL, "provider.set", provider->name},
-        "INSERT INTO providers (name, kind, url, sealed_key) VALUES ($1, $2, $3, $4)"
-        " ON CONFLICT (name) DO UPDATE SET kind = $2, url = $3, sealed_key = $4",
-        STORE_ARGS(STORE_TEXT(provider->name), STORE_TEXT(provider->adapter->kind),
-                   STORE_TEXT(provider->url), STORE_BLOB(buffer_text(&sealed), sealed.len)),
-        err);
+    int r = audit_run(store, (struct audit_event){NULL, "provider.set", provider->name},
+                      "INSERT INTO providers (name, kind, url, sealed_key) VALUES ($1, $2, $3, $4)"
+                      " ON CONFLICT (name) DO UPDATE SET kind = $2, url = $3, sealed_key = $4",
+                      STORE_ARGS(STORE_TEXT(provider->name), STORE_TEXT(provider->adapter->kind),
+                                 STORE_TEXT(provider->url),
+                                 STORE_BLOB(buffer_text(&sealed), sealed.len)),
+                      err);
     return r < 0 ? r : store_purge(store, err);
 }
 
@@ -140,8 +143,8 @@ int provider_remove(struct store *store, const char *name, struct error *err)
     if (check_name(name, err) < 0)
         return err->code;
 
-    int r = audit_run(store, (struct audit_event){NULL, "provider.delete", name}, "DELETE FROM providers WHERE name = $1",
-                              STORE_ARGS(STORE_TEXT(name)), err);
+    int r = audit_run(store, (struct audit_event){NULL, "provider.delete", name},
+                      "DELETE FROM providers WHERE name = $1", STORE_ARGS(STORE_TEXT(name)), err);
     if (r <= 0)
         return r < 0 ? r : fail_unknown(name, err);
     return store_purge(store, err);

@@ -34,7 +34,8 @@ static long read_details(struct provider_call *call, long status, const json_t *
     size_t i;
 
     json_array_foreach (json_field(error, "details"), i, detail) {
-        double delay_ms = 1000 * strtod(json_string_value(json_field(detail, "retryDelay")) ?: "", NULL);
+        double delay_ms =
+            1000 * strtod(json_string_value(json_field(detail, "retryDelay")) ?: "", NULL);
 
         if (delay_ms > 0 && delay_ms <= RETRY_AFTER_MAX_MS)
             call->retry_after_ms = (int64_t)delay_ms;

@@ -111,12 +111,13 @@ static bool find_word(const char *text, const char *words,
 
 static void gather_last_question(const struct chat *chat, struct buffer *text)
 {
-    size_t index = json_array_size(chat->messages);
+    const json_t *last = NULL;
 
-    while (index > 0 && !message_is_from(json_array_get(chat->messages, --index), "user"))
-        continue;
+    for (size_t i = json_array_size(chat->messages); !last && i > 0; i--)
+        if (message_is_from(json_array_get(chat->messages, i - 1), "user"))
+            last = json_array_get(chat->messages, i - 1);
 
-    _auto_json_ json_t *parts = message_parts(json_array_get(chat->messages, index));
+    _auto_json_ json_t *parts = message_parts(last);
     for (size_t i = 0; i < json_array_size(parts); i++) {
         struct slice part = json_slice(json_field(json_array_get(parts, i), "text"));
 
@@ -178,7 +179,8 @@ int model_ladder(struct store *store, const struct model_rules *rules, enum mode
     if ((*names ? list_named(store, names, &all, err) : model_list_own(store, &all, err)) < 0)
         return err->code;
     for (size_t i = 0; i < all.count; i++)
-        if (model_is_priced(&all.items[i]) && (kind != MODEL_KIND_IMAGES || all.items[i].has_images))
+        if (model_is_priced(&all.items[i]) &&
+            (kind != MODEL_KIND_IMAGES || all.items[i].has_images))
             model_list_add(ladder, &all.items[i]);
 
     if (*names || kind == MODEL_KIND_SIMPLE || ladder->count == 0)

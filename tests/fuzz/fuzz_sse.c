@@ -54,7 +54,8 @@ static void decode_all(const struct adapter *adapter, const json_t *events)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct slice stream = {(const char *)data, size};
-    _auto_json_ json_t *whole = read_events(stream, size), *split = read_events(stream, 1 + size % 3);
+    _auto_json_ json_t *whole = read_events(stream, size),
+                       *split = read_events(stream, 1 + size % 3);
 
     if (!json_equal(whole, split))
         abort();

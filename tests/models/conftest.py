@@ -26,7 +26,9 @@ class Team:
         server.admin("team", "create", self.name)
         made = json.loads(server.admin("key", "create", "--team", self.name, "--json").stdout)
         self.key, self.key_id = made["key"], made["id"]
-        self.client = openai.OpenAI(base_url=f"{server.url}/v1", api_key=self.key, max_retries=0, timeout=60)
+        self.client = openai.OpenAI(
+            base_url=f"{server.url}/v1", api_key=self.key, max_retries=0, timeout=60
+        )
 
     def ask(self, model, content="Hi", **options):
         options.setdefault("messages", [{"role": "user", "content": content}])
@@ -36,7 +38,9 @@ class Team:
         self.server.admin("credits", *args, "--team", self.name)
 
     def get(self, path, **query):
-        return self.server.request("GET", path, headers={"X-API-Key": self.key}, params=query).json()
+        return self.server.request(
+            "GET", path, headers={"X-API-Key": self.key}, params=query
+        ).json()
 
     def account(self):
         return self.get("/areia/v1/credits")

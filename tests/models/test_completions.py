@@ -6,7 +6,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryDirectory
 
 import anthropic
 import openai
@@ -261,7 +261,9 @@ def test_one_connection_serves_many_calls(team, provider):
 
 
 def test_a_providers_certificate_is_checked(gateway, make_server, make_team, cleanup, tmp_path):
-    key, cert = tmp_path / "key.pem", Path(cleanup.enter_context(NamedTemporaryFile()).name)
+    public = Path(cleanup.enter_context(TemporaryDirectory()))
+    public.chmod(0o755)
+    key, cert = tmp_path / "key.pem", public / "cert.pem"
     command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=p"
     command += f" -addext subjectAltName=IP:127.0.0.1 -keyout {key} -out {cert}"
     subprocess.run(command.split(), check=True, capture_output=True)

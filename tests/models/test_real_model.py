@@ -1,4 +1,4 @@
-"""A real model on llama.cpp. It runs only if AREIA_GGUF names a model's file; -s shows the replies."""
+"""A real model on llama.cpp. It runs if AREIA_GGUF names a model's file; -s shows the replies."""
 
 import json
 import os
@@ -27,7 +27,18 @@ def local():
     """A server beside llama.cpp, in a network with no uplink, where the preset's port is free."""
     with ExitStack() as stack:
         network = stack.enter_context(closing(Network()))
-        command = ["llama-server", "-m", GGUF, "--alias", "small", "-c", "4096", "-t", "1", "--jinja"]
+        command = [
+            "llama-server",
+            "-m",
+            GGUF,
+            "--alias",
+            "small",
+            "-c",
+            "4096",
+            "-t",
+            "1",
+            "--jinja",
+        ]
         with network.entered():
             llama = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
         stack.callback(llama.kill)
@@ -39,7 +50,7 @@ def local():
         with network.entered():
             server.admin("model", "sync")
         prices = ("--input-price", "1", "--output-price", "2")
-        server.admin("model", "add", "llamacpp/small", *prices, "--no-tools", "--max-output", "150")
+        server.admin("model", "add", "llamacpp/small", *prices, "--no-tools", "--max-output", "100")
         yield server
 
 
@@ -73,9 +84,10 @@ def test_a_prompt_beyond_its_context_is_the_clients_mistake(local, make_team):
 )
 def test_a_task_comes_to_an_orderly_end(local, request_, tmp_path):
     """Whether so small a model gets it right is for the reader of the output."""
-    limits = ("--max-steps", "2", "--network", "none", "--out", tmp_path)
+    limits = ("--max-steps", "2", "--timeout", "90", "--network", "none", "--out", tmp_path)
     done = local.cli("ask", *request_, *limits, "--json", check=False, env={"HOME": tmp_path})
     events = [json.loads(line) for line in done.stdout.splitlines()]
     (task,) = (event for event in events if event["type"] == "task")
-    print(local.cli("task", "show", task["taskID"], check=False), task)
-    assert task["status"] in ("done", "step_limit")
+    shown = local.cli("task", "show", task["taskID"], check=False)
+    print(shown.stderr, shown.stdout, task)
+    assert task["status"] in ("done", "step_limit", "time_limit")

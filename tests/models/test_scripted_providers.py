@@ -23,7 +23,9 @@ class OpenAIClient:
         with self.client.chat.completions.stream(**options) as stream:
             reply = stream.get_final_completion()
         message, usage = reply.choices[0].message, reply.usage
-        calls = [(c.function.name, json.loads(c.function.arguments)) for c in message.tool_calls or []]
+        calls = [
+            (c.function.name, json.loads(c.function.arguments)) for c in message.tool_calls or []
+        ]
         return message.content, calls, usage and (usage.prompt_tokens, usage.completion_tokens)
 
     def models(self):
@@ -40,7 +42,11 @@ class AnthropicClient:
         text = "".join(block.text for block in reply.content if block.type == "text")
         calls = [(block.name, block.input) for block in reply.content if block.type == "tool_use"]
         usage = reply.usage
-        return text, calls, (usage.input_tokens + usage.cache_read_input_tokens, usage.output_tokens)
+        return (
+            text,
+            calls,
+            (usage.input_tokens + usage.cache_read_input_tokens, usage.output_tokens),
+        )
 
     def models(self):
         return [model.id for model in self.client.models.list()]

@@ -30,7 +30,9 @@ static void events_are_read_as_the_standard_says(void **state)
 {
     (void)state;
     check_events("data: a\n\ndata:b\r\n\r\ndata:  c\r\r", "[a][b][ c]");
-    check_events("\xef\xbb\xbf" "data: a\ndata\ndata: b:c\n\n", "[a\n\nb:c]");
+    check_events("\xef\xbb\xbf"
+                 "data: a\ndata\ndata: b:c\n\n",
+                 "[a\n\nb:c]");
     check_events(": ping\n\nevent: x\nid: 1\nretry: 5\n\ndatum: a\n\ndata:\n\n", "[]");
     check_events("data: a\n\ndata: unfinished\n", "[a]");
     check_events("data: 0123456789012345678901234567890123456789", "too large");
@@ -67,10 +69,11 @@ static void refusals_are_read_beyond_their_status(void **state)
         bool is_transient;
         int64_t retry_after_ms;
     } cases[] = {
-        {429, "[{\"error\":{\"message\":\"a\\nb\",\"details\":[{\"retryDelay\":\"1.5s\"}]}}]", "a b",
-         -EDQUOT, true, 1500},
+        {429, "[{\"error\":{\"message\":\"a\\nb\",\"details\":[{\"retryDelay\":\"1.5s\"}]}}]",
+         "a b", -EDQUOT, true, 1500},
         {429, "{\"error\":{\"code\":\"insufficient_quota\"}}", "402", -EREMOTEIO},
-        {400, "{\"error\":{\"details\":[{\"reason\":\"API_KEY_INVALID\"}]}}", "its key", -EREMOTEIO},
+        {400, "{\"error\":{\"details\":[{\"reason\":\"API_KEY_INVALID\"}]}}", "its key",
+         -EREMOTEIO},
         {404, "{\"error\":\"model not pulled\"}", "not pulled", -EREMOTEIO},
         {502, "<html>", "no reason", -EREMOTEIO, true},
     };

@@ -91,8 +91,9 @@ const struct command model_commands[] = {
         .name = "model add",
         .arguments = "NAME",
         .summary = "Offer a model at a price, or change one",
-        .details = "For a model that exists, only the given options change, and `areia model sync`\n"
-                   "leaves it alone from then on.",
+        .details =
+            "For a model that exists, only the given options change, and `areia model sync`\n"
+            "leaves it alone from then on.",
         .min_arguments = 1,
         .max_arguments = 1,
         .options = model_options,
@@ -103,9 +104,10 @@ const struct command model_commands[] = {
         .name = "model sync",
         .arguments = "[PROVIDER]",
         .summary = "Offer the models that providers list, as PROVIDER/ID",
-        .details = "A price in the list counts a dollar as a credit. A model without one is refused\n"
-                   "until `areia model add` gives it one. Give the master key's options if the\n"
-                   "server has them: it opens the providers' keys.",
+        .details =
+            "A price in the list counts a dollar as a credit. A model without one is refused\n"
+            "until `areia model add` gives it one. Give the master key's options if the\n"
+            "server has them: it opens the providers' keys.",
         .max_arguments = 1,
         .options = sync_options,
         .settings_size = sizeof(struct models_settings),

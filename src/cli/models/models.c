@@ -79,17 +79,22 @@ static json_t *price_cell(int64_t price)
 
 static json_t *table_row(const struct model *model)
 {
-    return json_pack("{ss ss so so ss ss}", "name", model->name, "provider", model->provider, "input",
-                     price_cell(model->input_price), "output", price_cell(model->output_price),
-                     "tools", model->has_tools ? "yes" : "no", "images",
-                     model->has_images ? "yes" : "no");
+    return json_pack("{ss ss so so ss ss}", "name", model->name, "provider", model->provider,
+                     "input", price_cell(model->input_price), "output",
+                     price_cell(model->output_price), "tools", model->has_tools ? "yes" : "no",
+                     "images", model->has_images ? "yes" : "no");
 }
 
 static int print_models(const struct model_list *list, bool json, struct error *err)
 {
     static const struct column columns[] = {
-        {"NAME", "name"},     {"PROVIDER", "provider"}, {"INPUT", "input"}, {"OUTPUT", "output"},
-        {"TOOLS", "tools"},   {"IMAGES", "images"},     {0},
+        {"NAME", "name"},
+        {"PROVIDER", "provider"},
+        {"INPUT", "input"},
+        {"OUTPUT", "output"},
+        {"TOOLS", "tools"},
+        {"IMAGES", "images"},
+        {0},
     };
     _auto_json_ json_t *rows = json_array();
 
@@ -178,7 +183,8 @@ static int join_models(struct store *store, enum model_kind kind, char **names,
         if (model_find(store, *names, &model, err) < 0)
             return err->code;
         if (!model_is_priced(&model))
-            return fail(err, -EINVAL, "%s has no price; give it one with `areia model add`", *names);
+            return fail(err, -EINVAL, "%s has no price; give it one with `areia model add`",
+                        *names);
         if (kind == MODEL_KIND_IMAGES && !model.has_images)
             return fail(err, -EINVAL, "%s takes no images; see `areia model add --images`", *names);
         buffer_printf(joined, "%s%s", joined->len ? "," : "", *names);

@@ -18,7 +18,8 @@ static int read_key(struct provider *provider, bool is_needed, struct error *err
     if (provider_set_key(provider, buffer_slice(&typed), err) < 0)
         return err->code;
     if (is_needed && !*provider->key)
-        return fail(err, -EINVAL, "%s needs a key, and none came on standard input", provider->name);
+        return fail(err, -EINVAL, "%s needs a key, and none came on standard input",
+                    provider->name);
     return 0;
 }
 
@@ -47,7 +48,8 @@ int run_provider_add(const void *options, char **args, struct error *err)
 int run_provider_list(const void *options, char **args, struct error *err)
 {
     static const struct column columns[] = {
-        {"NAME", "name"}, {"KIND", "kind"}, {"KEY", "key"}, {"MODELS", "models"}, {"URL", "url"}, {0},
+        {"NAME", "name"},     {"KIND", "kind"}, {"KEY", "key"},
+        {"MODELS", "models"}, {"URL", "url"},   {0},
     };
     const struct models_settings *settings = options;
     _auto_store_ struct store *store = NULL;
@@ -81,7 +83,7 @@ int run_provider_remove(const void *options, char **args, struct error *err)
 /* Only root can read the master key, so that comes first, before we know whether it is needed. */
 struct keyholder {
     struct store *store;
-    struct vault *vault;   /* NULL if it did not open */
+    struct vault *vault; /* NULL if it did not open */
     struct error why_shut;
 };
 
@@ -121,7 +123,8 @@ static int sync_one(const struct keyholder *holder, const char *name, struct err
 
     printf("%s lists %zu models, %zu with a price.\n", name, counts.listed, counts.priced);
     if (counts.priced < counts.listed)
-        printf("The others need one: areia model add %s/ID --input-price X --output-price Y\n", name);
+        printf("The others need one: areia model add %s/ID --input-price X --output-price Y\n",
+               name);
     return 0;
 }
 
@@ -131,7 +134,8 @@ int run_model_sync(const void *options, char **args, struct error *err)
     _auto_json_ json_t *providers = NULL;
     int status = 0;
 
-    if (keyholder_open(options, &holder, err) < 0 || provider_list(holder.store, &providers, err) < 0)
+    if (keyholder_open(options, &holder, err) < 0 ||
+        provider_list(holder.store, &providers, err) < 0)
         return err->code;
     if (args[0])
         return sync_one(&holder, args[0], err);

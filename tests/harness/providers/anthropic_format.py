@@ -58,7 +58,7 @@ class Anthropic:
             unanswered = {use["id"] for use in uses}
 
     def content(self, reply: Reply, body: Json) -> Iterator[str]:
-        message = {"id": "msg_1", "type": "message", "role": "assistant", "content": []}
+        message: Json = {"id": "msg_1", "type": "message", "role": "assistant", "content": []}
         message |= {"model": body["model"], "stop_reason": None, "stop_sequence": None}
         usage: Json = {}
         if reply.usage:

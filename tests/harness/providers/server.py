@@ -24,7 +24,12 @@ class Provider(ThreadingHTTPServer):
 
     request_queue_size = 1024
 
-    def __init__(self, kind: str = "openai", key: str = "sk-scripted-0123456789", tls: ssl.SSLContext | None = None) -> None:
+    def __init__(
+        self,
+        kind: str = "openai",
+        key: str = "sk-scripted-0123456789",
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
         self.kind, self.key, self.format = kind, key, FORMATS[kind]
         self.name = f"{kind}-{self.server_port}"
