@@ -102,7 +102,10 @@ static int unwrap_all(struct store *store, const struct master_keys *masters, st
     if (index < 0)
         return index;
 
-    int r = store_query(store, "SELECT team_id, wrapped FROM team_keys UNION ALL SELECT owner, wrapped FROM server_key", NULL, &rows, err);
+    int r = store_query(
+        store,
+        "SELECT team_id, wrapped FROM team_keys UNION ALL SELECT owner, wrapped FROM server_key",
+        NULL, &rows, err);
     for (size_t i = 0; r >= 0 && i < rows.count; i++) {
         const struct store_value *row = store_row(&rows, i);
         r = unwrap(row[1].bytes, &master, keyring_reserve(ring, row[0].bytes.ptr), err);
@@ -137,7 +140,9 @@ static int ensure_server_key(struct store *store, struct keyring *ring, struct e
 
     randombytes_buf(key->bytes, sizeof key->bytes);
     int r = read_public_key(store, &master, err)
-                ?: write_wrapped(store, "INSERT INTO server_key VALUES ($1, $2, '') ON CONFLICT DO NOTHING", key, &master, err);
+                ?: write_wrapped(
+                       store, "INSERT INTO server_key VALUES ($1, $2, '') ON CONFLICT DO NOTHING",
+                       key, &master, err);
     return r > 0 ? server_key_publish(store, key, err) : r;
 }
 
