@@ -23,11 +23,13 @@ def pull(bench: Bench) -> Iterator[Comparison]:
     """Ours is a whole build with a new store, so it includes the sandboxes that adapt the image."""
     folder, root = bench.folder / "images", template_root(SHELL_TEMPLATE)
     folder.mkdir()
-    parts = ["usr/bin"], ["usr/lib"], ["usr/share"], ["bin", "lib", "lib64", "etc", "tmp"]
+    rest = ["bin", "sbin", "lib", "lib64", "usr/lib64", "usr/sbin", "etc", "tmp"]
+    parts = ["usr/bin"], ["usr/lib"], ["usr/share"], rest
+    compilers = [f"--exclude={name}" for name in ("gcc", "*node*", "libicu*", "*.a", "*lto*")]
     tars = [folder / f"{number}.tar" for number in range(len(parts))]
     for tar, paths in zip(tars, parts, strict=True):
         present = (path for path in paths if os.path.lexists(f"{root}/{path}"))
-        run("tar", "-cf", tar, "-C", str(root), "--exclude=gcc", "--exclude=node*", *present)
+        run("tar", "-cf", tar, "-C", str(root), *compilers, *present)
     megabytes = sum(tar.stat().st_size for tar in tars) // MIB
 
     with closing(Network()) as network, closing(Registry(folder, network, 5000)) as registry:

@@ -6,6 +6,7 @@ import threading
 
 import e2b
 import pytest
+from e2b.exceptions import ServiceBusyException
 from image_lab import PORTS
 
 from harness import wait_until
@@ -64,12 +65,12 @@ def test_a_template_does_not_start_on_another_base_than_its_own(lab):
     e2b.Sandbox.create("pinned").kill()
     (folder / "pin").unlink()
     (folder / "pin").symlink_to("as it was")
-    with pytest.raises(e2b.SandboxException, match="build the template again"):
+    with pytest.raises(ServiceBusyException, match="build the template again"):
         e2b.Sandbox.create("pinned")
 
 
-def test_a_running_sandbox_keeps_its_deleted_templates_layers(make_server):
-    server = make_server("--build-cache-minutes", "0")
+def test_a_running_sandbox_keeps_the_layers_of_a_replaced_build(make_server):
+    server = make_server("--build-cache-minutes", "0", "--build-retention-days", "0")
 
     def stored(name):
         return list(server.data.glob(f"layers/v1/layers/*/tree/{name}"))
@@ -78,7 +79,8 @@ def test_a_running_sandbox_keeps_its_deleted_templates_layers(make_server):
     build_on_base("idle", "echo 1 >/idle")
     with e2b.Sandbox.create("used") as sandbox:
         assert stored("idle")
-        server.cli("template", "rm", "used", "idle")
+        build_on_base("used", "true")
+        server.cli("template", "rm", "idle")
         wait_until(lambda: not stored("idle"), "the idle layer to go")
         assert stored("used") and sandbox.files.read("/used") == "1\n"
 
