@@ -1,13 +1,10 @@
 /* The requests about workspaces and mounts. Each runs in a worker, which answers by itself. */
 #include <errno.h>
-#include <fcntl.h>
-#include <sched.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/fd.h"
 #include "supervisor/namespace/graft.h"
-#include "supervisor/microvm/call.h"
+#include "supervisor/microvm/grafts.h"
 #include "supervisor/state.h"
 #include "supervisor/storage/workspace.h"
 
@@ -26,35 +23,22 @@ static struct graft_site site_of(const struct errand *errand)
                                errand->request->path};
 }
 
-/* The VM comes second, and is only told: what binds it is the mount in its shell. */
 static int graft(const struct supervisor *supervisor, const struct errand *errand, int mount_fd,
                  struct error *err)
 {
-    const bool read_only = errand->request->workspace.read_only;
-    const char *stage = supervisor->site.stage;
-    struct graft_site site = site_of(errand);
+    const struct supervisor_request *request = errand->request;
+    const struct record *record = &errand->sandbox->record;
+    const struct graft_site site = site_of(errand);
+    struct shell_graft wish = {.read_only = request->workspace.read_only};
 
-    if (errand->sandbox->record.spec.isolation != ISOLATION_MICROVM)
+    if (record->spec.isolation != ISOLATION_MICROVM)
         return mount_fd < 0 ? graft_read_only(&site, err)
-                            : graft_workspace(&site, stage, mount_fd, read_only, err);
+                            : graft_workspace(&site, supervisor->site.stage, mount_fd, wish.read_only, err);
 
-    struct vm_call call = {mount_fd < 0 ? VM_CALL_READ_ONLY : VM_CALL_MOUNT, read_only};
-    _auto_close_ int home = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
-    _auto_free_ char *in_shell = xasprintf(SHELL_SHARE "%s", site.path);
-
-    memcpy(call.path, errand->request->path, sizeof call.path);
-    if (call.path[0] != '/')
-        return fail(err, -EINVAL, "'%s' is not an absolute path", call.path);
-    site.path = in_shell;
-    int r = mount_fd < 0 ? graft_read_only(&site, err)
-                         : graft_workspace(&site, stage, mount_fd, read_only, err);
-    /* A path outside the workspaces exists in the VM alone. */
-    if (r < 0 && (mount_fd >= 0 || r != -EINVAL))
-        return r;
-    if (setns(home, CLONE_NEWNS) < 0)
-        return fail_errno(err, "return from the shell");
-    return vm_call(supervisor->site.instance, errand->sandbox->record.status.id, &call,
-                   deadline_in(VM_PATIENCE_MS), NULL, err);
+    memcpy(wish.path, request->path, sizeof wish.path);
+    if (mount_fd >= 0)
+        memcpy(wish.workspace, request->workspace.id, sizeof wish.workspace);
+    return vm_graft(&supervisor->site, record->status.id, &site, &wish, mount_fd, err);
 }
 
 int errand_run(const struct supervisor *supervisor, struct errand *errand, struct error *err)

@@ -93,10 +93,11 @@ int boot_mount_disks(struct machine *machine, struct error *err)
     _auto_free_ char *disk = await_device("/sys/block/*/serial", "disk");
 
     if (mount_at(template, TEMPLATE, "erofs", MS_RDONLY, NULL, err) < 0 ||
-        mount_at(disk, "/disk", "ext4", 0, "nobarrier,noinit_itable,discard", err) < 0)
+        mount_at(disk, DISK, "ext4", 0, "nobarrier,noinit_itable,discard", err) < 0)
         return err->code;
-    machine->disk = open("/disk", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (machine->disk < 0 || mkdirat(machine->disk, IMAGE_SECRET_FOLDER, 0700) < 0)
+    machine->disk = open(DISK, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (machine->disk < 0 || (mkdirat(machine->disk, IMAGE_SECRET_FOLDER, 0700) < 0 && errno != EEXIST))
         return fail_errno(err, "lay out the disk");
+    shelf_clear_overlay();
     return 0;
 }

@@ -7,6 +7,7 @@
 #include "vm/link.h"
 
 #define STAGE "/stage"
+#define DISK "/disk"
 #define TEMPLATE "/template"
 #define GUEST_SOCKET "/guest.sock"
 
@@ -35,6 +36,12 @@ int sandbox_build(struct machine *machine, struct error *err);
 int wake_up(struct machine *machine, const struct note *wake, struct error *err);
 void wake_follow_clock(const struct note *ping);
 void wake_read_usage(const struct machine *machine, struct sandbox_usage *usage);
+
+/* shelf.c: the first two around a save, the others before and after the next boot's sandbox */
+int shelf_freeze_disk(const struct machine *machine, struct error *err);
+void shelf_thaw_disk(const struct machine *machine);
+void shelf_clear_overlay(void);
+int shelf_return_key(const struct machine *machine, struct error *err);
 
 /* outbound.c: passes on a waiting connection or query */
 void outbound_relay_connection(struct machine *machine, int listener);

@@ -65,6 +65,9 @@ static bool on_note(void *context, struct slice bytes)
         return false;
     switch (note.kind) {
     case NOTE_SLEEP:
+    case NOTE_SLEEP_ON_DISK:
+        if (note.kind == NOTE_SLEEP_ON_DISK && shelf_freeze_disk(machine, &err) < 0)
+            give_up(&err);
         mux_hold(machine->mux, BYTES_OF((struct note){NOTE_ASLEEP}));
         break;
     case NOTE_WAKE:
@@ -75,6 +78,7 @@ static bool on_note(void *context, struct slice bytes)
         link_send(machine->mux, (struct note){NOTE_AWAKE}, SLICE(""));
         break;
     case NOTE_GO_ON:
+        shelf_thaw_disk(machine);
         mux_release(machine->mux, false);
         wake_follow_clock(&note);
         break;
@@ -136,7 +140,7 @@ static int boot(struct machine *machine, struct error *err)
 
     /* Moving pages about in the background would unshare them from the snapshot. */
     if (file_printf(AT_FDCWD, "/proc/sys/vm/compaction_proactiveness", err, "0") < 0 ||
-        boot_mount_disks(machine, err) < 0 || sandbox_build(machine, err) < 0)
+        boot_mount_disks(machine, err) < 0 || sandbox_build(machine, err) < 0 || shelf_return_key(machine, err) < 0)
         return err->code;
     sync();
     mux_hold(machine->mux, BYTES_OF((struct note){NOTE_ASLEEP}));

@@ -21,7 +21,7 @@ bool relay_note(void *context, struct slice bytes);
 /* Each takes a waiting connection from its listener. */
 void relay_accept_guest(struct monitor *monitor);
 int relay_accept_call(struct monitor *monitor, struct error *err);
-/* Returns the connection of the VM_CALL_AWAIT, or -1. */
+/* Returns the connection of the VM_CALL_START, or -1. */
 int relay_await_first_call(void);
 void relay_save_report(const struct monitor *monitor);
 
@@ -40,4 +40,4 @@ int monitor_serve(struct monitor *monitor, struct error *err);
 int monitor_bake(struct monitor *monitor, struct error *err);
 int monitor_restore(struct monitor *monitor, struct error *err);
 /* Fails only if the VM cannot go on. */
-int monitor_save(struct monitor *monitor, int caller, struct error *err);
+int monitor_save(struct monitor *monitor, int caller, bool with_memory, struct error *err);

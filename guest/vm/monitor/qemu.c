@@ -48,6 +48,8 @@ static const struct {
     " -mon qmp,mode=control -device virtio-serial-device,max_ports=2"                             \
     " -device virtconsole,chardev=console -device virtserialport,chardev=link,name=" LINK_PORT_NAME
 
+#define BOOT " -kernel /boot/vmlinuz -initrd " SHELL_INITRAMFS
+
 /* The disks do not outlive their key, so nothing is ever synced. */
 #define DISKS                                                                                     \
     " -blockdev file,node-name=template,locking=off,read-only=on,filename=" SHELL_SNAPSHOT        \
@@ -79,7 +81,8 @@ static void describe_machine(const struct vm_plan *plan, struct buffer *words)
     static const char *const origins[] = {
         [VM_RESTORE] = "file,mem-path=" SNAPSHOT_MEMORY ",share=off,readonly=on,rom=off -incoming defer",
         [VM_RESUME] = "ram -incoming defer",
-        [VM_BAKE] = "file,mem-path=" SNAPSHOT_MEMORY ",share=on -kernel /boot/vmlinuz -initrd " SHELL_INITRAMFS,
+        [VM_REBOOT] = "ram" BOOT,
+        [VM_BAKE] = "file,mem-path=" SNAPSHOT_MEMORY ",share=on" BOOT,
     };
     uint32_t ram_mb = plan->machine.memory_mb + VM_SYSTEM_MB(plan->machine.memory_mb);
 
@@ -98,7 +101,7 @@ static void exec_qemu(const struct vm_plan *plan, int link, int control, int con
     describe_machine(plan, &words);
     for (struct slice rest = buffer_slice(&words); slice_take_field(&rest, ' ', &word);)
         argv[count++] = slice_dup(word);
-    if (plan->errand == VM_BAKE) {
+    if (plan->errand == VM_BAKE || plan->errand == VM_REBOOT) {
         argv[count++] = "-append";
         argv[count++] = xasprintf(LINUX_OPTIONS " %s tsc_early_khz=%lu",
                                   accelerators[plan->accel].linux_options,

@@ -81,5 +81,5 @@ int qemu_load(struct qemu *qemu, const char *path, struct error *err)
 
 int qemu_continue(struct qemu *qemu, struct error *err)
 {
-    return execute(qemu, "cont", "", false, err);
+    return negotiate(qemu, err) ?: execute(qemu, "cont", "", false, err);
 }

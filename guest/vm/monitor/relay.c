@@ -175,8 +175,8 @@ int relay_accept_call(struct monitor *monitor, struct error *err)
     struct vm_call call;
     _auto_close_ int fd = accept_call(&call, deadline_in(CALL_PATIENCE_MS));
 
-    if (fd >= 0 && call.kind == VM_CALL_SAVE)
-        return monitor_save(monitor, fd, err);
+    if (fd >= 0 && (call.kind == VM_CALL_SAVE || call.kind == VM_CALL_SAVE_DISK))
+        return monitor_save(monitor, fd, call.kind == VM_CALL_SAVE, err);
     if (fd >= 0)
         mux_open(monitor->mux, take_fd(&fd), link_pack_call(&call));
     return 0;

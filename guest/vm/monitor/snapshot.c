@@ -18,6 +18,7 @@
 #include "vm/monitor/monitor.h"
 
 #define PARTS_PROGRAM GUEST_TOOLS "/templates/lib/vm-parts"
+#define BLANK_DISK "/blank"
 #define WAKE_PATIENCE_MS 50000
 #define WORDS_MAX 300
 
@@ -64,13 +65,22 @@ static int make_parts(struct error *err)
     return fail(err, -EIO, "make the VM's images: %s", words);
 }
 
+static int start_booting(struct monitor *monitor, struct error *err)
+{
+    if (make_parts(err) < 0)
+        return err->code;
+    if (monitor->plan.errand == VM_BAKE &&
+        (copy_disk(BLANK_DISK, SHELL_DISK, err) < 0 || create_for_qemu(SNAPSHOT_MEMORY, NULL, err) < 0))
+        return err->code;
+    return monitor_start_vm(monitor, err);
+}
+
 static int boot(struct monitor *monitor, struct error *err)
 {
-    if (make_parts(err) < 0 || copy_disk("/blank", SHELL_DISK, err) < 0 ||
-        create_for_qemu(SNAPSHOT_MEMORY, NULL, err) < 0 || monitor_start_vm(monitor, err) < 0)
+    if (start_booting(monitor, err) < 0)
         return err->code;
     if (monitor_await(monitor, NOTE_BOOTED, boot_patience_ms[monitor->plan.accel], err) == 0)
-        return 0;
+        return monitor_await(monitor, NOTE_ASLEEP, VM_BAKE_TIMEOUT_S * 1000LL, err);
     return monitor->plan.accel == VM_ACCEL_KVM
                ? fail_context(err, "KVM does not boot Linux on this host (--vm-accel tcg emulates)")
                : fail_context(err, "Linux did not boot");
@@ -79,7 +89,6 @@ static int boot(struct monitor *monitor, struct error *err)
 int monitor_bake(struct monitor *monitor, struct error *err)
 {
     if (boot(monitor, err) < 0 ||
-        monitor_await(monitor, NOTE_ASLEEP, VM_BAKE_TIMEOUT_S * 1000LL, err) < 0 ||
         create_for_qemu(SNAPSHOT_DEVICES, NULL, err) < 0 ||
         qemu_save(&monitor->qemu, SNAPSHOT_DEVICES, err) < 0)
         return err->code;
@@ -88,18 +97,24 @@ int monitor_bake(struct monitor *monitor, struct error *err)
     return copy_disk(SHELL_DISK, SNAPSHOT_DISK, err);
 }
 
+static int load(struct monitor *monitor, struct error *err)
+{
+    if (monitor->plan.errand == VM_RESTORE)
+        return copy_disk(SNAPSHOT_DISK, SHELL_DISK, err) ?: monitor_start_vm(monitor, err)
+                   ?: qemu_load(&monitor->qemu, SNAPSHOT_DEVICES, err);
+    if (access(SHELL_MEMORY, F_OK) < 0)
+        return fail(err, -EIO, "its memory was saved by another release of Areia");
+    return monitor_start_vm(monitor, err) ?: qemu_load(&monitor->qemu, SHELL_MEMORY, err);
+}
+
 int monitor_restore(struct monitor *monitor, struct error *err)
 {
-    const bool resumes = monitor->plan.errand == VM_RESUME;
     struct note wake = {NOTE_WAKE, .wake.size = monitor->plan.size};
 
-    if (resumes && access(SHELL_MEMORY, F_OK) < 0)
-        return fail(err, -EIO, "its memory was saved by another release of Areia");
-    if ((!resumes && copy_disk(SNAPSHOT_DISK, SHELL_DISK, err) < 0) ||
-        monitor_start_vm(monitor, err) < 0 ||
-        qemu_load(&monitor->qemu, resumes ? SHELL_MEMORY : SNAPSHOT_DEVICES, err) < 0)
+    if ((monitor->plan.errand == VM_REBOOT ? boot(monitor, err) : load(monitor, err)) < 0)
         return err->code;
     unlink(SHELL_MEMORY);
+    unlink(SHELL_INITRAMFS);
 
     /* This is waiting by the time that the VM runs, so it comes first. */
     random_bytes(wake.wake.seed, sizeof wake.wake.seed);
@@ -108,16 +123,17 @@ int monitor_restore(struct monitor *monitor, struct error *err)
     return qemu_continue(&monitor->qemu, err) ?: monitor_await(monitor, NOTE_AWAKE, WAKE_PATIENCE_MS, err);
 }
 
-int monitor_save(struct monitor *monitor, int caller, struct error *err)
+int monitor_save(struct monitor *monitor, int caller, bool with_memory, struct error *err)
 {
     struct error answer = {0};
 
     monitor->heard &= ~(1U << NOTE_ASLEEP);
-    mux_hold(monitor->mux, BYTES_OF((struct note){NOTE_SLEEP}));
+    mux_hold(monitor->mux, BYTES_OF((struct note){with_memory ? NOTE_SLEEP : NOTE_SLEEP_ON_DISK}));
     if (monitor_await(monitor, NOTE_ASLEEP, WAKE_PATIENCE_MS, err) < 0)
         return err->code;
 
-    answer.code = create_for_qemu(SHELL_MEMORY, NULL, &answer) ?: qemu_save(&monitor->qemu, SHELL_MEMORY, &answer);
+    if (with_memory)
+        answer.code = create_for_qemu(SHELL_MEMORY, NULL, &answer) ?: qemu_save(&monitor->qemu, SHELL_MEMORY, &answer);
     fd_write_all(caller, BYTES_OF(answer), 0);
     fd_wait(caller, POLLRDHUP, NO_DEADLINE);
     unlink(SHELL_MEMORY);

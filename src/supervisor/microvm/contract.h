@@ -35,6 +35,7 @@
 enum vm_errand {
     VM_RESTORE, /* start from the snapshot */
     VM_RESUME,  /* start from what VM_CALL_SAVE left on the disk */
+    VM_REBOOT,  /* boot from what VM_CALL_SAVE_DISK left */
     VM_BAKE,    /* boot, write the snapshot, and exit */
 };
 
@@ -58,8 +59,9 @@ struct vm_report {
 
 enum vm_call_kind {
     /* To the monitor, and on into the VM. The answer is a struct error; a stream may follow. */
-    VM_CALL_AWAIT, /* the first: has the plan carried out */
+    VM_CALL_START, /* the first: has the plan carried out */
     VM_CALL_SAVE,  /* the VM stands still, with its memory on the disk, until the caller hangs up */
+    VM_CALL_SAVE_DISK, /* likewise, with only its files */
     VM_CALL_PORT,
     VM_CALL_READ_ONLY,
     VM_CALL_MOUNT,

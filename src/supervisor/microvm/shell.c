@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
+#include <sys/param.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -12,7 +14,6 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/file.h"
 #include "base/unix.h"
 #include "supervisor/layers/stack.h"
 #include "supervisor/microvm/call.h"
@@ -32,6 +33,7 @@ static int attach(int tree, struct mount_attr attributes, const char *target, st
 {
     attributes.attr_set |= MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC;
     attributes.propagation = MS_PRIVATE;
+    rmdir(target);
     if (tree < 0 || mkdir(target, 0755) < 0 ||
         mount_setattr(tree, "", AT_EMPTY_PATH, &attributes, sizeof attributes) < 0 ||
         move_mount(tree, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH) < 0)
@@ -82,56 +84,74 @@ static int add_kvm(struct error *err)
     return 0;
 }
 
+/* A restored shell's tree is a tenant's, so nothing that is there already is followed. */
+static int write_plan(const struct vm_plan *plan, struct error *err)
+{
+    unlink("root" SHELL_PLAN);
+    _auto_close_ int fd = open("root" SHELL_PLAN, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
+
+    if (fd < 0 || write(fd, plan, sizeof *plan) != sizeof *plan)
+        return fail_errno(err, "write the VM's plan");
+    return 0;
+}
+
 static int furnish(const struct stand_in *self, const struct rootfs_parts *parts, struct error *err)
 {
     const struct shell_order *order = ((const struct shell *)self)->order;
-    const struct slice plan = {(const char *)&order->plan, sizeof order->plan};
 
-    if (file_replace("root" SHELL_PLAN, plan, 0444, false, err) < 0 ||
-        add_snapshot(order, parts->user_namespace_fd, err) < 0 ||
+    if (symlinkat(order->template_root, parts->disk_mount_fd, SHELL_TEMPLATE_LINK) < 0)
+        return fail_errno(err, "note the VM's template");
+    if (write_plan(&order->plan, err) < 0 || add_snapshot(order, parts->user_namespace_fd, err) < 0 ||
         (order->plan.accel == VM_ACCEL_KVM && add_kvm(err) < 0))
         return err->code;
-    return order->template_root ? add_template(order->template_root, *parts, err) : 0;
+    return order->plan.errand == VM_BAKE ? add_template(order->template_root, *parts, err) : 0;
 }
 
-static struct sandbox_size size_of_shell(const struct vm_plan *plan)
+/* The machine may be twice as large as the VM, and its disk may have to hold its memory. */
+struct sandbox_size shell_size(const struct sandbox_size *vm)
 {
-    uint32_t ram_mb = plan->size.memory_mb + VM_SYSTEM_MB(plan->machine.memory_mb);
+    uint32_t ram_mb = vm->memory_mb + VM_SYSTEM_MB(MAX(2 * vm->memory_mb, SANDBOX_DEFAULT_MEMORY_MB));
+    uint32_t disk_mb = vm->disk_mb + ram_mb;
 
-    return (struct sandbox_size){plan->size.cpu, ram_mb + EMULATOR_MB,
-                                 plan->size.disk_mb + DISK_SPARE_MB(plan->size.disk_mb)};
+    return (struct sandbox_size){vm->cpu, ram_mb + EMULATOR_MB, disk_mb + DISK_SPARE_MB(disk_mb)};
 }
 
-int shell_launch(const struct site *site, struct shell_order *order, struct launched *launched,
-                 struct error *err)
+int shell_build(const struct site *site, struct shell_order *order, struct launched *launched,
+                int *ret_line, struct error *err)
 {
-    const struct vm_call await = {VM_CALL_AWAIT};
     _auto_free_ char *tools = stack_locate(site->instance, VM_TOOLS_TEMPLATE);
     _auto_free_ char *path = instance_monitor_socket(site->instance, order->id);
-
-    /* The connection comes first, because launching leaves the host's files behind. */
+    _auto_close_ int home = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
     _auto_close_ int listener = unix_listen(path, SOCK_STREAM, UID_GATEWAY);
-    _auto_close_ int answer = unix_connect(path, SOCK_STREAM);
-    if (answer < 0)
-        return fail_code(err, listener < 0 ? listener : -EIO, "listen on %s", path);
+
+    *ret_line = listener < 0 ? listener : unix_connect(path, SOCK_STREAM);
+    if (*ret_line < 0)
+        return fail_code(err, *ret_line, "listen on %s", path);
     if (!tools)
         return fail(err, -EIO, "the tools tree has gone from the cache");
 
     const struct shell shell = {{MONITOR_PROGRAM, listener, furnish}, order};
     const struct launch_order launch = {
         .id = order->id,
-        .size = size_of_shell(&order->plan),
+        .size = shell_size(&order->plan.size),
         .template_root = tools,
         .zygote_socket = -1,
         .stand_in = &shell.stand_in,
+        .fill_disk = order->fill_disk,
+        .files = order->files,
     };
     order->plan.filter = site->filter;
     redirect_compile(true, &order->plan.redirect);
-    if (sandbox_launch(site, &launch, launched, err) < 0)
-        return err->code;
-    close_fd(&listener);
-    unix_send(answer, &await, sizeof await, NULL, 0);
-    return vm_call_await_answer(answer, NO_DEADLINE, err); /* a worker has an alarm */
+    int r = sandbox_launch(site, &launch, launched, err);
+    return setns(home, CLONE_NEWNS) < 0 ? fail_errno(err, "return from the shell") : r;
+}
+
+int shell_start(int line, struct error *err)
+{
+    const struct vm_call start = {VM_CALL_START};
+
+    unix_send(line, &start, sizeof start, NULL, 0);
+    return vm_call_await_answer(line, NO_DEADLINE, err); /* a worker has an alarm */
 }
 
 /* A shell can make no devices, and neither a FIFO nor a lease can keep this waiting. */

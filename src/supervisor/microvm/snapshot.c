@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <string.h>
@@ -29,7 +28,7 @@ static uint32_t doubled_to_hold(uint32_t start, uint32_t wanted)
     return start;
 }
 
-static struct vm_plan plan_of(const struct snapshot_recipe *recipe, enum vm_errand errand)
+struct vm_plan snapshot_plan(const struct snapshot_recipe *recipe, enum vm_errand errand)
 {
     const struct sandbox_size machine = {
         doubled_to_hold(SANDBOX_DEFAULT_CPU, recipe->size.cpu),
@@ -59,28 +58,36 @@ static const char *describe_host(void)
     return description = xasprintf("%s %.*s", host.release, (int)(varying - cpu), cpu);
 }
 
-static char *store_of(const struct snapshot_recipe *recipe)
+char *snapshot_store(const char *template_root)
 {
-    const char *root = recipe->template_root;
-    return xasprintf("%.*s/vm", (int)(strrchr(root, '/') - root), root);
+    return xasprintf("%.*s/vm", (int)(strrchr(template_root, '/') - template_root), template_root);
 }
 
 char *snapshot_locate(const struct instance *instance, const struct snapshot_recipe *recipe)
 {
     _auto_free_ char *tools = stack_locate(instance, VM_TOOLS_TEMPLATE);
-    const struct vm_plan plan = plan_of(recipe, VM_BAKE);
+    const struct vm_plan plan = snapshot_plan(recipe, VM_BAKE);
     unsigned char digest[crypto_hash_sha256_BYTES];
     char key[2 * KEY_BYTES + 1];
     struct stat built;
 
     if (!tools || stat(tools, &built) < 0)
         return NULL;
-    _auto_free_ char *store = store_of(recipe);
+    _auto_free_ char *store = snapshot_store(recipe->template_root);
     _auto_free_ char *facts = xasprintf("%s %s %lld %s %u %u %s %u %u", payload_digest(), tools,
                                         (long long)built.st_mtime, describe_host(), plan.accel,
                                         plan.warm, plan.warm_modules, plan.machine.cpu, plan.machine.memory_mb);
     crypto_hash_sha256(digest, (const unsigned char *)facts, strlen(facts));
     return xasprintf("%s/%s", store, sodium_bin2hex(key, sizeof key, digest, KEY_BYTES));
+}
+
+static int launch(const struct site *site, const char *id, const struct snapshot_recipe *recipe,
+                  enum vm_errand errand, const char *folder, struct launched *launched, struct error *err)
+{
+    struct shell_order order = {id, snapshot_plan(recipe, errand), folder, recipe->template_root};
+    _auto_close_ int line = -1;
+
+    return shell_build(site, &order, launched, &line, err) ?: shell_start(line, err);
 }
 
 int snapshot_launch(const struct site *site, const char *id, const struct snapshot_recipe *recipe,
@@ -91,8 +98,7 @@ int snapshot_launch(const struct site *site, const char *id, const struct snapsh
     /* Its time is that of its last use. */
     if (!folder || utimensat(AT_FDCWD, folder, NULL, 0) < 0)
         return fail(err, -EAGAIN, "its snapshot has gone from the cache");
-    return shell_launch(site, &(struct shell_order){id, plan_of(recipe, VM_RESTORE), folder},
-                        launched, err);
+    return launch(site, id, recipe, VM_RESTORE, folder, launched, err);
 }
 
 int snapshot_clear_oven(const struct site *site, struct error *err)
@@ -106,18 +112,14 @@ int snapshot_clear_oven(const struct site *site, struct error *err)
 static int run_oven(const struct site *site, const struct snapshot_recipe *recipe,
                     const char *draft, struct error *err)
 {
-    struct shell_order order = {OVEN_ID, plan_of(recipe, VM_BAKE), draft, recipe->template_root};
-    _auto_close_ int home = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
     struct launched launched = {0};
     struct error ignored;
 
     if (snapshot_clear_oven(site, err) < 0)
         return err->code;
-    int r = shell_launch(site, &order, &launched, err);
+    int r = launch(site, OVEN_ID, recipe, VM_BAKE, draft, &launched, err);
     if (launched.fds[LAUNCHED_FD_DISK] > 0)
         close_fd(&launched.fds[LAUNCHED_FD_DISK]);
-    if (setns(home, CLONE_NEWNS) < 0)
-        return fail_errno(err, "return from the shell");
     return snapshot_clear_oven(site, r < 0 ? &ignored : err) ?: r;
 }
 
@@ -161,10 +163,10 @@ static int sync_files(const char *draft, struct error *err)
 
 int snapshot_bake(const struct site *site, const struct snapshot_recipe *recipe, struct error *err)
 {
-    _auto_free_ char *folder = snapshot_locate(site->instance, recipe), *store = store_of(recipe);
+    _auto_free_ char *folder = snapshot_locate(site->instance, recipe), *store = snapshot_store(recipe->template_root);
     _auto_free_ char *draft = xasprintf("%s/" DRAFT, store);
 
-    if (!folder || directory_make(store, 0700, err) < 0)
+    if (!folder || directory_make(store, 0755, err) < 0)
         return folder ? err->code : fail(err, -EIO, "there is no tools tree");
     /* Servers may share the cache. */
     _auto_close_ int lock = open(store, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

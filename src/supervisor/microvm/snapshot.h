@@ -14,10 +14,14 @@
 struct snapshot_recipe {
     const char *template_root;
     const char *warm_modules; /* NULL for no warm kernel */
-    enum vm_accel accel;
+    uint32_t accel;
     struct sandbox_size size; /* sizes share a snapshot up to the next power of two */
 };
 
+struct vm_plan snapshot_plan(const struct snapshot_recipe *recipe, enum vm_errand errand);
+
+/* FOLDER/vm, to be freed. */
+char *snapshot_store(const char *template_root);
 /* The folder, to be freed, whether it exists or not. NULL while there is no tools tree. */
 char *snapshot_locate(const struct instance *instance, const struct snapshot_recipe *recipe);
 

@@ -10,6 +10,7 @@
 #include <sys/pidfd.h>
 
 #include "base/fd.h"
+#include "supervisor/microvm/saving.h"
 #include "supervisor/namespace/network.h"
 #include "supervisor/saved/files.h"
 #include "supervisor/saved/outside.h"
@@ -178,6 +179,8 @@ int saved_restore(const struct saved_task *task, struct launched *launched, stru
     if (saved_image_open(task->site->instance, task->order, &image, err) < 0 ||
         check_fit(task, &image.manifest, err) < 0)
         return err->code;
+    if (task->spec->isolation == ISOLATION_MICROVM)
+        return vm_restore(task, &image, launched, err);
     return task->order->flags & SAVE_DISK_ONLY ? restore_disk(&restoring, err)
                                                : restore_memory(&restoring, err);
 }

@@ -12,6 +12,8 @@
 #include "base/file.h"
 #include "supervisor/layers/stack.h"
 #include "supervisor/layers/store.h"
+#include "supervisor/microvm/saving.h"
+#include "supervisor/microvm/shell.h"
 #include "supervisor/namespace/rootfs.h"
 #include "supervisor/saved/files.h"
 #include "supervisor/saved/parking.h"
@@ -79,7 +81,8 @@ static int describe(struct saving *saving, struct error *err)
     manifest->root_uid = saving->source->root_uid;
     slice_copy(slice_of(saving->task->id), manifest->sandbox_id, sizeof manifest->sandbox_id);
 
-    if (!link_read(saving->source->disk_mount_fd, ROOTFS_TEMPLATE_LINK, manifest->template_root,
+    const char *link = spec->isolation == ISOLATION_MICROVM ? SHELL_TEMPLATE_LINK : ROOTFS_TEMPLATE_LINK;
+    if (!link_read(saving->source->disk_mount_fd, link, manifest->template_root,
                    sizeof manifest->template_root))
         return fail(err, -ENOTSUP, "the sandbox was started by an Areia that could not save it");
     return saved_pin_template(manifest->template_root, manifest->template_pin, err);
@@ -204,29 +207,36 @@ static int save_with_memory(struct saving *saving, struct error *err)
     return r == -EAGAIN ? (err->code = -ENOTSUP) : r;
 }
 
+static int save_namespaces(struct saving *saving, bool with_memory, struct error *err)
+{
+    struct manifest *manifest = &saving->image.manifest;
+    struct error ignored;
+
+    if ((with_memory && criu_install(saving->task, err) < 0) || wake_guest(saving, err) < 0)
+        return err->code;
+    /* A guest that does not answer must not keep the files from being saved. */
+    manifest->has_metadata_key =
+        parking_ask_key(saving->source->guest_pidfd, manifest->metadata_key, &ignored) == 0;
+    return with_memory ? save_with_memory(saving, err) : freeze(saving, err) ?: copy_upper(saving, err);
+}
+
 int saved_write(const struct saved_task *task, const struct saved_source *source,
                 uint64_t *ret_bytes, struct error *err)
 {
-    const struct sandbox_size *size = &task->spec->size;
+    const bool is_vm = task->spec->isolation == ISOLATION_MICROVM;
+    const struct sandbox_size size = is_vm ? shell_size(&task->spec->size) : task->spec->size;
     const bool with_memory = !(task->order->flags & SAVE_DISK_ONLY);
     struct saving saving = {task, source};
-    struct manifest *manifest = &saving.image.manifest;
     struct error ignored;
 
-    if (task->spec->isolation != ISOLATION_NAMESPACE)
-        return fail(err, -ENOTSUP, "sandboxes of this isolation level cannot be saved");
-    if (check_space(&saving, with_memory, err) < 0 || (with_memory && criu_install(task, err) < 0) ||
+    if (check_space(&saving, with_memory, err) < 0 ||
         saved_image_create(task->site->instance, task->order,
-                           size->disk_mb + size->memory_mb + SLACK_MB, source->root_uid,
+                           size.disk_mb + size.memory_mb + SLACK_MB, source->root_uid,
                            &saving.image, err) < 0 ||
-        describe(&saving, err) < 0 || wake_guest(&saving, err) < 0)
+        describe(&saving, err) < 0)
         return err->code;
 
-    /* A guest that does not answer must not keep the files from being saved. */
-    manifest->has_metadata_key =
-        parking_ask_key(source->guest_pidfd, manifest->metadata_key, &ignored) == 0;
-    int r = with_memory ? save_with_memory(&saving, err)
-                        : freeze(&saving, err) ?: copy_upper(&saving, err);
+    int r = is_vm ? vm_save(task, source, &saving.image, err) : save_namespaces(&saving, with_memory, err);
     if (r < 0)
         return r;
     /* A running one need not wait for the disk. */
@@ -239,6 +249,9 @@ int saved_mend(const struct saved_task *task, const struct saved_source *source,
 {
     _auto_close_ int locker = -1;
 
+    /* A monitor goes on by itself when its caller has gone. */
+    if (task->spec->isolation == ISOLATION_MICROVM)
+        return 0;
     return parking_fill_locker(task->site, task->id, &locker, err)
                ?: parking_resume(source->guest_pidfd, locker, "", err);
 }
