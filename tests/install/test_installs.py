@@ -50,7 +50,7 @@ def test_the_debian_package(tmp_path):
     run("bash", "-n", usr / "share/bash-completion/completions/areia")
     page = run("zcat", usr / "share/man/man1/areia.1.gz")
     assert run("mandoc", "-Tlint", "-Werror", input=page) == ""
-    assert "areia workspace create" in run("mandoc", "-Thtml", input=page)
+    assert "areia workspace create" in page
 
     # Every example in the shipped configuration is a real option.
     lines = (tmp_path / "root/etc/areia/areia.conf").read_text().splitlines()
