@@ -26,7 +26,7 @@ need_root() {
 # Under sudo, what a script leaves in the project still belongs to the project's owner.
 return_files_to_owner() {
     local path
-    for path in build chart.png node_modules; do
+    for path in build build-package chart.png node_modules; do
         if [[ -e $path ]]; then chown -Rh --reference=. "$path"; fi
     done
 }
