@@ -80,7 +80,7 @@ static int apply(struct build *build, const struct action *action, struct error 
 static int run(struct build *build, const struct step *step, struct error *err)
 {
     const char *user = step_argument(step, 1);
-    const struct action action = {ARGV("/bin/bash", "-l", "-c", step_argument(step, 0)),
+    const struct action action = {ARGV("/bin/sh", STEP_SCRIPT("run.sh"), step_argument(step, 0)),
                                   *user ? user : NULL, .has_build_env = true};
 
     return apply(build, &action, err);

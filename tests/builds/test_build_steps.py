@@ -126,7 +126,7 @@ def test_any_output_becomes_lines_of_text(build, name):
 
 
 def test_a_process_left_behind_does_not_hold_up_the_build(build, name, make_sandbox):
-    build(on_base().run_cmd("(while :; do date >> ticks; done) & echo -n ok > done"), name)
+    build(on_base().run_cmd("(sleep 999; :) & sudo sleep 999 & echo -n ok > done"), name)
     assert make_sandbox(name).files.read("done") == "ok"
 
 
