@@ -132,7 +132,7 @@ def test_unknown_templates(create, name):
         ("GET", "/sandboxes/inone", 404, "'inone' was not found"),
         ("GET", "/sandboxes/a%00b", 400, "percent-encoded"),
         ("GET", "/sandboxes/..%2F..%2Fseed/logs", 404, "was not found"),
-        ("POST", "/v3/templates", 501, "areia template"),
+        ("GET", "/teams", 501, "areia team"),
         ("GET", "/v2/sandboxes?limit=101", 400, "'limit' must be a whole number from 1 to 100"),
         ("GET", "/v2/sandboxes?state=ended", 400, "'state' takes running and paused"),
         ("GET", "/v2/sandboxes?order=up", 400, "'order' must be"),

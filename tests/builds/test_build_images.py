@@ -97,7 +97,7 @@ def test_an_images_settings_are_honoured(build, name, push, layout, make_sandbox
 
     sandbox = make_sandbox(name)
     expected = "1500:60 /app /opt/bin:/bin image bash\n"
-    assert sandbox.commands.run(show).stdout == sandbox.files.read("built") == expected
+    assert sandbox.commands.run(show).stdout == sandbox.files.read("/app/built") == expected
     assert sandbox.commands.run("id -un", user="user").stdout == "user\n"
 
     host = template_root("base")
@@ -124,7 +124,7 @@ def test_a_template_cannot_add_to_the_packages_network(server, build, name, layo
     wait_until(lambda: Template.exists(name), "the build")
 
     with Sandbox.create(name, metadata={"areia.network": "packages"}) as sandbox:
-        sandbox.commands.run("wget -T 5 http://mine.test || true")
+        sandbox.commands.run("nslookup mine.test || true")
         logs = f"/v2/sandboxes/{sandbox.sandbox_id}/logs"
         wait_until(lambda: "mine.test" in server.request("GET", logs).text, "a refusal")
         assert "neither a package registry" in server.request("GET", logs).text
@@ -133,7 +133,7 @@ def test_a_template_cannot_add_to_the_packages_network(server, build, name, layo
 def test_a_team_without_the_internet_pulls_only_what_the_operator_named(build, name, make_team):
     _, key = make_team("--network", "packages")
 
-    with pytest.raises(BuildException, match="mirror"):
+    with pytest.raises(BuildException, match="only registries that the operator has named"):
         build(Template().from_image("registry.test/image"), name, api_key=key)
 
 
