@@ -62,10 +62,10 @@ static int request_build(struct api_call *call, struct error *err)
                            err) < 0)
         return err->code;
 
-    call->reply = json_pack("{s:s, s:s, s:b, s:o, s:o, s:o}", "templateID", template.id, "buildID",
-                            build.id, "public", template.is_public, "names",
-                            render_template_names(&template), "aliases",
-                            render_template_aliases(&template), "tags", tags);
+    call->reply =
+        json_pack("{s:s, s:s, s:b, s:o, s:o, s:o}", "templateID", template.id, "buildID", build.id,
+                  "public", template.is_public, "names", render_template_names(&template),
+                  "aliases", render_template_aliases(&template), "tags", tags);
     return 0;
 }
 

@@ -56,10 +56,11 @@ int render_build(const struct api_call *call, const struct template_build *build
     json_t *tags = json_array();
     for (size_t i = 0; i < rows.count; i++)
         json_array_append_new(tags, json_from_bytes(store_row(&rows, i)->bytes));
-    json_t *object = *ret_object = json_pack(
-        "{s:s, s:s, s:s, s:o, s:o, s:o}", "buildID", build->id, "templateID", build->template_id,
-        "status", build_status_name(build->status), "tags", tags, "createdAt",
-        json_from_time(build->created_unix_ms), "updatedAt", json_from_time(build->updated_unix_ms));
+    json_t *object = *ret_object =
+        json_pack("{s:s, s:s, s:s, s:o, s:o, s:o}", "buildID", build->id, "templateID",
+                  build->template_id, "status", build_status_name(build->status), "tags", tags,
+                  "createdAt", json_from_time(build->created_unix_ms), "updatedAt",
+                  json_from_time(build->updated_unix_ms));
     json_object_update_new(object, render_size(&build->size));
     if (build->status == BUILD_BUILDING)
         json_object_set_new(object, "step", json_string(build->step));
@@ -81,8 +82,8 @@ static json_t *render_entry(const struct template_entry *template,
         "createdAt", json_from_time(template->created_unix_ms), "updatedAt",
         json_from_time(template->updated_unix_ms), "createdBy", "lastSpawnedAt",
         template->spawn_count ? json_from_time(template->spawned_unix_ms) : json_null(),
-        "spawnCount", (json_int_t)template->spawn_count, "buildCount",
-        (json_int_t)template->build_count);
+        "spawnCount", (json_int_t) template->spawn_count, "buildCount",
+        (json_int_t) template->build_count);
 
     json_object_update_new(object, render_size(&in_service->size));
     return object;
@@ -120,8 +121,9 @@ int render_built_in(const struct api_call *call, const char *name, json_t **ret_
 
     *ret_object = render_entry(&(struct template_entry){.is_public = true, .build_count = 1},
                                &(struct template_build){0}, BUILD_READY);
-    json_object_update_new(*ret_object, json_pack("{s:s, s:[s], s:[s], s:b}", "templateID", name,
-                                                  "names", name, "aliases", name, "isDefault", true));
+    json_object_update_new(*ret_object,
+                           json_pack("{s:s, s:[s], s:[s], s:b}", "templateID", name, "names", name,
+                                     "aliases", name, "isDefault", true));
     return 0;
 }
 

@@ -12,7 +12,8 @@
 
 static void take_members(struct build *build, const json_t *source)
 {
-    static const char *const keys[] = {"user", "workdir", "env", "buildEnv", "startCmd", "readyCmd"};
+    static const char *const keys[] = {"user",     "workdir",  "env",
+                                       "buildEnv", "startCmd", "readyCmd"};
 
     for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
         if (json_field(source, keys[i]))
@@ -54,7 +55,8 @@ static int from_template(struct build *build, const char *reference, struct erro
         return fail(err, -EINVAL, "it is a snapshot, which cannot be built on");
     memcpy(build->stack.parent, parent.root, sizeof parent.root);
     take_members(build, parent.content);
-    build_extend_digest(build, json_string_value(json_field(parent.content, "digest")) ?: parent.id);
+    build_extend_digest(build,
+                        json_string_value(json_field(parent.content, "digest")) ?: parent.id);
     return 0;
 }
 
@@ -135,7 +137,8 @@ static int adapt(struct build *build, const struct image *image, struct error *e
     _auto_json_ json_t *identity =
         json_pack("[s, s, O, o, o]", "adapt", pin, base, json_from_bytes(slice_of(image->user)),
                   json_from_bytes(slice_of(image->workdir)));
-    if ((build_recall(build, identity, &user, err) ?: adapt_afresh(build, identity, action, err)) < 0)
+    if ((build_recall(build, identity, &user, err) ?: adapt_afresh(build, identity, action, err)) <
+        0)
         return err->code;
 
     json_t *env = json_deep_copy(json_field(base, "env")) ?: json_object();

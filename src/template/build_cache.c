@@ -70,9 +70,9 @@ int build_recall(struct build *build, const json_t *identity, struct buffer *res
     if (build->skips_cache)
         return 0;
     key_of(build, identity, key);
-    int r = store_query(setup->store,
-                        "SELECT layer, result FROM template_steps WHERE team_id = $1 AND digest = $2",
-                        STORE_ARGS(STORE_TEXT(build->team.id), STORE_TEXT(key)), &rows, err);
+    int r = store_query(
+        setup->store, "SELECT layer, result FROM template_steps WHERE team_id = $1 AND digest = $2",
+        STORE_ARGS(STORE_TEXT(build->team.id), STORE_TEXT(key)), &rows, err);
     if (r <= 0)
         return r;
 

@@ -50,7 +50,8 @@ static json_t *describe_sandbox(const struct build *build, const char *template)
     if (size->disk_mb)
         json_object_set_new(metadata, "areia.disk_mb", json_sprintf("%u", size->disk_mb));
     return json_pack("{s:s, s:I, s:o}", "templateID", template, "timeout",
-                     (json_int_t)MIN(build->team.limits.timeout_s, STEP_MAX_S), "metadata", metadata);
+                     (json_int_t)MIN(build->team.limits.timeout_s, STEP_MAX_S), "metadata",
+                     metadata);
 }
 
 static int create(struct stage *stage, const char *template, const json_t *content,
@@ -212,7 +213,8 @@ int build_perform(struct build *build, const json_t *identity, const struct acti
         return r;
     if (action->result && !utf8_is_valid(buffer_slice(action->result)))
         return fail(err, -EBADMSG, "its report is not UTF-8");
-    return capture(&stage, &layer, err) ?: build_remember(build, identity, &layer, action->result, err);
+    return capture(&stage, &layer, err)
+               ?: build_remember(build, identity, &layer, action->result, err);
 }
 
 int build_try_start(struct build *build, struct error *err)

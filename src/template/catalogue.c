@@ -7,8 +7,8 @@
 #include "base/clock.h"
 #include "store/audit.h"
 
-#define SELECT                                                                                \
-    "SELECT t.id, t.team_id, teams.name, t.name, t.is_public, t.created_ms, t.updated_ms,"    \
+#define SELECT                                                                               \
+    "SELECT t.id, t.team_id, teams.name, t.name, t.is_public, t.created_ms, t.updated_ms,"   \
     " t.spawned_ms, t.spawn_count, t.build_count FROM templates t JOIN teams ON teams.id = " \
     "t.team_id"
 
@@ -36,15 +36,15 @@ static int find(struct store *store, const struct team *team, const char *owner,
 {
     _auto_rows_ struct store_rows rows = {0};
 
-    int r = store_query(store,
-                        SELECT " WHERE t.id IN (SELECT id FROM templates WHERE id = $3 UNION"
-                               " SELECT id FROM templates WHERE name = $3"
-                               " AND team_id = (SELECT id FROM teams WHERE name = $2))"
-                               " AND (t.team_id = $1 OR t.is_public = 1)"
-                               " ORDER BY t.team_id = $1 DESC, t.id = $3 DESC LIMIT 1",
-                        STORE_ARGS(STORE_TEXT(team->id), STORE_TEXT(*owner ? owner : team->name),
-                                   STORE_TEXT(name)),
-                        &rows, err);
+    int r = store_query(
+        store,
+        SELECT " WHERE t.id IN (SELECT id FROM templates WHERE id = $3 UNION"
+               " SELECT id FROM templates WHERE name = $3"
+               " AND team_id = (SELECT id FROM teams WHERE name = $2))"
+               " AND (t.team_id = $1 OR t.is_public = 1)"
+               " ORDER BY t.team_id = $1 DESC, t.id = $3 DESC LIMIT 1",
+        STORE_ARGS(STORE_TEXT(team->id), STORE_TEXT(*owner ? owner : team->name), STORE_TEXT(name)),
+        &rows, err);
     if (r > 0)
         *ret_template = entry_of_row(store_row(&rows, 0));
     return r;
@@ -123,9 +123,12 @@ int template_set_public(struct store *store, const struct template_entry *templa
 {
     const char *action = template->is_public ? "template.share" : "template.unshare";
 
-    return audit_run(store, (struct audit_event){template->team_id, action, template->name},
+    return audit_run(
+        store, (struct audit_event){template->team_id, action, template->name},
         "UPDATE templates SET is_public = $2, updated_ms = $3 WHERE id = $1 AND is_public <> $2",
-        STORE_ARGS(STORE_TEXT(template->id), STORE_INT(template->is_public), STORE_INT(clock_unix_ms())), err);
+        STORE_ARGS(STORE_TEXT(template->id), STORE_INT(template->is_public),
+                   STORE_INT(clock_unix_ms())),
+        err);
 }
 
 int template_count_spawn(struct store *store, const char *template_id, struct error *err)
@@ -159,12 +162,12 @@ int template_list(struct store *store, const char *team_id, bool snapshots, cons
 /* Only the team's own sandboxes stand in the way. Those of others go on, and keep their files. */
 int template_delete(struct store *store, const struct template_entry *template, struct error *err)
 {
-    int r = audit_run(
-        store, (struct audit_event){template->team_id, "template.delete", template->name},
-        "DELETE FROM templates WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM sandboxes s"
-        " WHERE " SANDBOX_NEEDS_TEMPLATE " AND s.team_id = $2 AND s.template_id = $1"
-        " AND s.template IN (SELECT root FROM template_builds WHERE template_id = $1))",
-        STORE_ARGS(STORE_TEXT(template->id), STORE_TEXT(template->team_id)), err);
+    int r =
+        audit_run(store, (struct audit_event){template->team_id, "template.delete", template->name},
+                  "DELETE FROM templates WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM sandboxes s"
+                  " WHERE " SANDBOX_NEEDS_TEMPLATE " AND s.team_id = $2 AND s.template_id = $1"
+                  " AND s.template IN (SELECT root FROM template_builds WHERE template_id = $1))",
+                  STORE_ARGS(STORE_TEXT(template->id), STORE_TEXT(template->team_id)), err);
     if (r == 0)
         return fail(err, -EINVAL, "template '%s' is in use; kill its sandboxes first",
                     template->name);

@@ -37,7 +37,7 @@ struct template_build {
     char snapshot_id[TEMPLATE_SNAPSHOT_ID_SIZE]; /* empty for a build of layers */
     char root[TEMPLATE_NAME_SIZE];               /* the supervisor's template: ours is `id` */
     json_t *content;                             /* see description.h; NULL in a listing */
-    char step[BUILD_STEP_SIZE];                               /* the latest that was begun */
+    char step[BUILD_STEP_SIZE];                  /* the latest that was begun */
     char reason[512];                            /* of an error */
     int64_t created_unix_ms, updated_unix_ms;
 };

@@ -8,7 +8,7 @@
 #include "template/catalogue.h"
 #include "template/tags.h"
 
-#define COLUMNS                                                                             \
+#define COLUMNS                                                                              \
     "b.id, b.template_id, b.number, b.status, b.cpu, b.memory_mb, b.disk_mb, b.snapshot_id," \
     " b.root, b.step, b.reason, b.created_ms, b.updated_ms"
 #define COLUMN_CONTENT 13

@@ -42,8 +42,9 @@ static int choose_build(struct store *store, const struct instance *instance,
     memcpy(record->origin.template_id, template.id, sizeof template.id);
     memcpy(record->origin.alias, template.name, sizeof template.name);
     take_size(request, build.size, &record->spec.size);
-    return build.content ? description_of_content(instance, build.content, &choice->description, err)
-                         : description_of_root(store, instance, build.root, &choice->description, err);
+    return build.content
+               ? description_of_content(instance, build.content, &choice->description, err)
+               : description_of_root(store, instance, build.root, &choice->description, err);
 }
 
 int template_choose(struct store *store, const struct instance *instance,

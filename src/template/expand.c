@@ -21,9 +21,9 @@ static struct slice take_name(struct slice *rest)
     struct slice name = {0};
     size_t length = 0;
 
-    while (length < rest->len && (isalpha((unsigned char)rest->ptr[length]) ||
-                                  rest->ptr[length] == '_' ||
-                                  (length > 0 && isdigit((unsigned char)rest->ptr[length]))))
+    while (length < rest->len &&
+           (isalpha((unsigned char)rest->ptr[length]) || rest->ptr[length] == '_' ||
+            (length > 0 && isdigit((unsigned char)rest->ptr[length]))))
         length++;
     slice_take(rest, length, &name);
     return name;
@@ -56,7 +56,8 @@ static int expand_reference(struct expansion *expansion, bool shown, struct erro
 {
     bool has_braces = slice_take_prefix(&expansion->rest, "{");
     struct slice name = take_name(&expansion->rest);
-    const json_t *value = name.len ? json_object_getn(expansion->variables, name.ptr, name.len) : NULL;
+    const json_t *value =
+        name.len ? json_object_getn(expansion->variables, name.ptr, name.len) : NULL;
 
     if (has_braces && name.len)
         return expand_braces(expansion, value, shown, err);

@@ -9,8 +9,8 @@
 #include "base/clock.h"
 #include "base/utf8.h"
 
-#define SELECT_ENTRIES                                                               \
-    "SELECT time_ms, level, step, message FROM template_logs WHERE build_id = $1"    \
+#define SELECT_ENTRIES                                                            \
+    "SELECT time_ms, level, step, message FROM template_logs WHERE build_id = $1" \
     " AND number >= $2 AND level >= $3 AND time_ms BETWEEN $4 AND $5 ORDER BY number"
 
 static const char *const level_names[] = {"debug", "info", "warn", "error"};
@@ -55,7 +55,8 @@ static void end_line(struct build_log *log, struct buffer *unfinished, size_t le
     struct slice line = {buffer_text(unfinished), length}, words = slice_trim(line);
 
     if (words.len) {
-        words.len = utf8_boundary((struct slice){words.ptr, MIN(words.len, sizeof log->last_output - 1)});
+        words.len =
+            utf8_boundary((struct slice){words.ptr, MIN(words.len, sizeof log->last_output - 1)});
         slice_copy(words, log->last_output, sizeof log->last_output);
         log->output_bytes += length;
 
@@ -122,12 +123,12 @@ int build_log_read(struct store *store, const char *build_id, const struct log_f
     for (size_t i = 0; i < rows.count; i++) {
         const struct store_value *row = store_row(&rows, i);
 
-        json_array_append_new(
-            *ret_entries,
-            json_pack("{s:o, s:s, s:s*, s:o}", "timestamp", json_from_time(row[0].number), "level",
-                      level_names[MIN((size_t)row[1].number, BUILD_LEVEL_ERROR)], "step",
-                      row[2].bytes.len ? row[2].bytes.ptr : NULL, "message",
-                      json_from_bytes(row[3].bytes)));
+        json_array_append_new(*ret_entries,
+                              json_pack("{s:o, s:s, s:s*, s:o}", "timestamp",
+                                        json_from_time(row[0].number), "level",
+                                        level_names[MIN((size_t)row[1].number, BUILD_LEVEL_ERROR)],
+                                        "step", row[2].bytes.len ? row[2].bytes.ptr : NULL,
+                                        "message", json_from_bytes(row[3].bytes)));
     }
     return 0;
 }

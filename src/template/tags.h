@@ -1,4 +1,5 @@
-/* Tags: names within a template, each for one ready build. Lists come from template_tags_parse(). */
+/* Tags: names within a template, each for one ready build. Lists come from template_tags_parse().
+ */
 #pragma once
 
 #include "template/catalogue.h"

@@ -15,7 +15,9 @@ def saying(word):
 
 def gated(word, unique):
     """Its step runs until open_gate()."""
-    step = f"{unique}; echo at the gate; until [ -e go ]; do sleep 0.05; done; echo -n {word} > word"
+    step = (
+        f"{unique}; echo at the gate; until [ -e go ]; do sleep 0.05; done; echo -n {word} > word"
+    )
     return Template().from_base_image().run_cmd(step)
 
 
@@ -35,7 +37,9 @@ def await_gate(built):
 
 def sandboxes_of(server, built):
     query = {"metadata": f"buildID={built.build_id}"}
-    return [item["sandboxID"] for item in server.request("GET", "/v2/sandboxes", params=query).json()]
+    return [
+        item["sandboxID"] for item in server.request("GET", "/v2/sandboxes", params=query).json()
+    ]
 
 
 def open_gate(server, built):

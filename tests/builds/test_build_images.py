@@ -87,7 +87,7 @@ def test_busybox_is_made_usable(build, name, push, layout, make_sandbox, tmp_pat
 def test_an_images_settings_are_honoured(build, name, push, layout, make_sandbox):
     debian = tar(
         member("etc/profile", b"PATH=/usr/bin:/bin\n"),
-        member("etc/apt/sources.list", b"deb http://security.debian.org/debian-security/ x main\n"),
+        member("etc/apt/sources.list", b"deb http://ftp.xx.debian.org/debian-security/ x main\n"),
     )
     config = ["--config.env=PATH=/opt/bin:/bin", "--config.env=KIND=image"]
     config += ["--config.user=1500:60", "--config.workingdir=/app"]
@@ -139,7 +139,9 @@ def test_a_team_without_the_internet_pulls_only_what_the_operator_named(build, n
 
 def test_areia_template(server, name, layout, tmp_path):
     archive = tmp_path / "image.tar"
-    run("skopeo", "--insecure-policy", "copy", layout.source("busybox"), f"docker-archive:{archive}")
+    run(
+        "skopeo", "--insecure-policy", "copy", layout.source("busybox"), f"docker-archive:{archive}"
+    )
     server.cli("template", "import", name, archive, "--run", "echo one > /steps")
     flags = ["--from-template", name, "--run", "echo two | tee -a /steps", "--cpu", "1"]
     done = server.cli("template", "build", f"{name}-2", *flags)

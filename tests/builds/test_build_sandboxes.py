@@ -54,7 +54,12 @@ def test_size_and_names(build, name, make_sandbox):
 def test_an_interpreter_is_cold_until_its_build_is_trusted(server, build, name, make_sandbox):
     module = "/usr/local/lib/python3.13/dist-packages/mine.py"
     template = Template().from_template("code-interpreter-v1")
-    built = build(template.run_cmd(f"echo 'import os; answer, pid = 42, os.getpid()' > {module}", user="root"), name)
+    built = build(
+        template.run_cmd(
+            f"echo 'import os; answer, pid = 42, os.getpid()' > {module}", user="root"
+        ),
+        name,
+    )
 
     def is_preloaded():
         # A module that the zygote loaded was run in another process.

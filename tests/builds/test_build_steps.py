@@ -116,7 +116,9 @@ def test_a_failure_names_its_step_and_keeps_the_last_build(build, name, make_san
 
 
 def test_any_output_becomes_lines_of_text(build, name):
-    noise = r"printf 'a\0b\377\r\n'; head -c 10000 /dev/zero | tr '\0' x; echo; seq 1500; printf end"
+    noise = (
+        r"printf 'a\0b\377\r\n'; head -c 10000 /dev/zero | tr '\0' x; echo; seq 1500; printf end"
+    )
     build(on_base().run_cmd(noise), name, skip_cache=True)
 
     assert "ab\ufffd" in build.log

@@ -77,11 +77,13 @@ follow_host() {
     done
 }
 
-# Replaces the addresses of one of Debian's own archives. Usage: use_mirror FILE ARCHIVE MIRROR
+# Replaces Debian's own servers, except those that keep old releases.
+# Usage: use_mirror FILE ARCHIVE MIRROR
 use_mirror() {
     [ -n "$3" ] || return 0
     mirror=$(printf %s "$3" | sed 's/[&#\\]/\\&/g')
-    sed -i -E "s#https?://(deb|security)[.]debian[.]org/$2/?( |\$)#$mirror\\2#" "$1"
+    sed -i -E -e '/(archive|snapshot)[.]debian/b' \
+        -e "s#https?://[a-z.]+[.]debian[.]org/$2/?( |\$)#$mirror\\2#" "$1"
 }
 
 require cat chmod chown grep ln mkdir rm sed tail

@@ -18,5 +18,5 @@ find /usr/local/share/ca-certificates -name 'host-*.crt' -exec cat {} + |
     print_variable extra_authorities
 print_variable pip_settings </etc/pip.conf
 sed -n 's/^registry=//p' /etc/npmrc | tr -d '\n' | print_variable npm_registry
-mirror_of '-updates$' | print_variable debian_mirror
-mirror_of '-security$' | print_variable debian_security_mirror
+mirror_of '^[a-z]+-updates$' | print_variable debian_mirror
+mirror_of '^[a-z]+-security$' | print_variable debian_security_mirror

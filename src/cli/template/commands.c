@@ -95,8 +95,8 @@ static int run_list(const void *options, char **args, struct error *err)
 
         json_object_update_new(
             template,
-            json_pack("{s:O*, s:o, s:s}", "name", json_array_get(json_field(template, "aliases"), 0),
-                      "build",
+            json_pack("{s:O*, s:o, s:s}", "name",
+                      json_array_get(json_field(template, "aliases"), 0), "build",
                       json_incref(json_field(json_field(template, "defaultBuild"), "buildID"))
                           ?: json_string(is_built_in ? "built in" : "-"),
                       "shared", json_is_true(json_field(template, "public")) ? "yes" : "no"));
@@ -136,7 +136,8 @@ static int run_trust(const void *options, char **args, struct error *err)
         return r;
 
     /* Last, because opening the store gives up root. */
-    const struct audit_event event = {NULL, settings->revoke ? "template.distrust" : "template.trust", args[0]};
+    const struct audit_event event = {
+        NULL, settings->revoke ? "template.distrust" : "template.trust", args[0]};
     _auto_store_ struct store *store = NULL;
     if (admin_open_store(&instance, &store, err) < 0 || store_begin(store, err) < 0)
         return err->code;
@@ -148,12 +149,13 @@ const struct command template_commands[] = {
         .name = "template build",
         .arguments = "NAME[:TAG]",
         .summary = "Build a template of the team's, or a built-in one",
-        .details = "With a base, a step, a start command or a size, the server builds a template for\n"
-                   "the team. For files and Dockerfiles, use E2B's SDKs or its CLI.\n\n"
-                   "With none of these, NAME is a built-in template, which root builds unless the\n"
-                   "cache has it. `areia serve` builds base and code-interpreter-v1 by itself.\n"
-                   "code-interpreter-full adds R, Java and the rest of E2B's Python packages.\n"
-                   "A server that is running on the same data folder can use it at once.",
+        .details =
+            "With a base, a step, a start command or a size, the server builds a template for\n"
+            "the team. For files and Dockerfiles, use E2B's SDKs or its CLI.\n\n"
+            "With none of these, NAME is a built-in template, which root builds unless the\n"
+            "cache has it. `areia serve` builds base and code-interpreter-v1 by itself.\n"
+            "code-interpreter-full adds R, Java and the rest of E2B's Python packages.\n"
+            "A server that is running on the same data folder can use it at once.",
         .min_arguments = 1,
         .max_arguments = 1,
         .options =
@@ -213,9 +215,10 @@ const struct command template_commands[] = {
         .name = "template trust",
         .arguments = "BUILD-ID",
         .summary = "Give one build a warm Python interpreter",
-        .details = "The build's Python then runs outside any sandbox, and can enter those of this\n"
-                   "build. Trust only what you would install on the host. A rebuild is a new build,\n"
-                   "which is not trusted.",
+        .details =
+            "The build's Python then runs outside any sandbox, and can enter those of this\n"
+            "build. Trust only what you would install on the host. A rebuild is a new build,\n"
+            "which is not trusted.",
         .min_arguments = 1,
         .max_arguments = 1,
         .options =
