@@ -16,7 +16,7 @@ from harness.providers import Reply
 from harness.providers.openai_format import OpenAI, delta
 
 STREAMS = 500
-SLOW_TOKENS = 24
+SLOW_TOKENS = 40
 SLOW_INTERVAL_S = 0.25
 HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
 END = b"0\r\n\r\n"

@@ -12,7 +12,9 @@
 #define OUTPUT_TOKENS_UNASKED_MAX 32768
 /* With credits for less, a reply is not worth its prompt. */
 #define OUTPUT_TOKENS_LEAST 16
-#define PROGRESS_INTERVAL_MS 1000
+/* Each note of progress is a write, for which new calls may have to wait. */
+#define FIRST_PROGRESS_MS 1000
+#define PROGRESS_INTERVAL_MS 5000
 
 struct run {
     struct attempt *attempt;
@@ -207,7 +209,7 @@ int attempt_run(struct attempt *attempt, const struct provider *provider, struct
         .events = SSE_READER(SSE_EVENT_MAX),
         .whole = BUFFER(ANSWER_BYTES_MAX),
         .answer = ANSWER_EMPTY,
-        .progress_due = deadline_in(PROGRESS_INTERVAL_MS),
+        .progress_due = deadline_in(FIRST_PROGRESS_MS),
     };
     _auto_free_ char *path = provider->adapter->chat_path(attempt->model);
     struct provider_call call = {provider, path, .receive = receive, .tick = tick, .context = &run};
