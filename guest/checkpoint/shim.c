@@ -11,6 +11,7 @@
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -110,4 +111,15 @@ EXPORTED int setns(int fd, int type)
     if (type == CLONE_NEWUSER && getuid() == owner)
         _exit(0);
     return (int)syscall(SYS_setns, fd, type);
+}
+
+/* CRIU 4.1 asks every socket about two options that Linux, since 6.16, has for Unix sockets only. */
+EXPORTED int getsockopt(int fd, int level, int name, void *value, socklen_t *size)
+{
+    if (syscall(SYS_getsockopt, fd, level, name, value, size) == 0)
+        return 0;
+    if (errno != EOPNOTSUPP || level != SOL_SOCKET || (name != SO_PASSCRED && name != SO_PASSSEC))
+        return -1;
+    memset(value, 0, *size);
+    return 0;
 }

@@ -59,12 +59,12 @@ static _Noreturn void be_saver(const struct supervisor *supervisor, const struct
     };
     struct error *err = &reply.error;
 
-    if (source.guest_pidfd < 0 || source.lock < 0 || flock(source.lock, LOCK_EX) < 0)
+    if (source.guest_pidfd < 0 || source.lock < 0 || (order && flock(source.lock, LOCK_EX) < 0))
         fail(err, -ESRCH, "the sandbox has ended");
     else if (order)
         err->code = saved_write(&task, &source, &reply.saved.bytes, err);
-    else
-        err->code = saved_mend(&task, &source, err);
+    else if (saved_mend(&task, &source, err) == 0)
+        fail(err, -EIO, "the worker that was saving it died or ran out of time");
     _exit(unix_send(WORKER_FD_REPORT, &reply, sizeof reply, NULL, 0) < 0);
 }
 
@@ -111,14 +111,13 @@ static void on_saver_done(struct supervisor *supervisor, struct watch *watch)
 
     bool died = unix_receive(watch->fd, &reply, sizeof reply, NULL, 0) != sizeof reply;
     stop_saver(supervisor, sandbox);
-    if (died) {
-        reply = (struct supervisor_reply){0};
-        fail(&reply.error, -EIO, "the worker that saves it died or ran out of time");
-    }
+    if (died && start_saver(supervisor, sandbox, NULL, &err) == 0)
+        return;
+    if (died)
+        reply = (struct supervisor_reply){.error = err};
     if (reply.error.code < 0)
         log_warning("save %s: %s", sandbox->record.status.id, reply.error.message);
-    if (!died || start_saver(supervisor, sandbox, NULL, &err) < 0)
-        settle(supervisor, sandbox, sandbox->record.status.frozen);
+    settle(supervisor, sandbox, sandbox->record.status.frozen);
 
     _auto_close_ int connection = take_fd(&sandbox->waiter);
     if (connection >= 0)

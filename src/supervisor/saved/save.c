@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/mount.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -108,7 +108,7 @@ static int copy_files_after_dump(struct criu *criu, const char *stage, pid_t pid
 static void add_dump_options(struct criu *criu, const struct saving *saving)
 {
     /* An overlay has no file handles, so what inotify watches is sought, in the likely places first. */
-    static const char *const watched[] = {"/home", "/tmp", "/root", "/code", "/app", "/"};
+    static const char *const watched[] = {"/home", "/tmp", "/root", "/code", "/app", "/."};
 
     criu_add(criu, "--tree=%d", saving->source->guest_pid);
     criu_add(criu, "--freeze-cgroup=" CRIU_MOUNTS "/freezer");
@@ -252,8 +252,11 @@ int saved_mend(const struct saved_task *task, const struct saved_source *source,
     /* A monitor goes on by itself when its caller has gone. */
     if (task->spec->isolation == ISOLATION_MICROVM)
         return 0;
-    return parking_fill_locker(task->site, task->id, &locker, err)
-               ?: parking_resume(source->guest_pidfd, locker, "", err);
+    /* The listener comes first, so that clients queue while a CRIU that was left behind finishes. */
+    if (parking_fill_locker(task->site, task->id, &locker, err) < 0)
+        return err->code;
+    flock(source->lock, LOCK_EX);
+    return parking_resume(source->guest_pidfd, locker, "", err);
 }
 
 int saved_pin_template(const char *root, char ret_pin[static TEMPLATE_PIN_SIZE], struct error *err)
