@@ -38,6 +38,11 @@ class Client:
         created = json.load(self.request("POST", "/v2/sandboxes", self._key, body))
         return Sandbox(self, created["sandboxID"], created["envdAccessToken"])
 
+    def act(self, sandbox_id: str, action: str, **fields: object) -> Any:
+        """Posts to a route below the sandbox's, such as "pause"."""
+        path, body = f"/sandboxes/{sandbox_id}/{action}", json.dumps(fields).encode()
+        return json.loads(self.request("POST", path, self._key, body).read() or "null")
+
     def kill(self, sandbox_id: str) -> None:
         self.request("DELETE", f"/sandboxes/{sandbox_id}", self._key).read()
 

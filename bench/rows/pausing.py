@@ -1,10 +1,8 @@
 """Pausing and resuming in memory, of a Python sandbox with a 100 MB DataFrame."""
 
 import functools
-import json
 import time
 from collections.abc import Iterator
-from typing import Any
 
 from bench.client import Client, Sandbox
 from bench.context import PYTHON_TEMPLATE, Bench, expect, milliseconds
@@ -13,13 +11,6 @@ from bench.report import Comparison, TimesLess
 REFILL_S = 0.15  # so that each call finds the host at rest and the pool full
 ROWS_IN_FRAME = 1_250_000
 FILL = f"import numpy, pandas\nframe = pandas.DataFrame(numpy.random.rand({ROWS_IN_FRAME}, 10))\n0"
-
-
-def _post(sandbox: Sandbox, action: str, **fields: object) -> Any:
-    client = sandbox.client
-    path = f"/sandboxes/{sandbox.id}/{action}"
-    reply = client.request("POST", path, client._key, json.dumps(fields).encode()).read()
-    return json.loads(reply or "null")
 
 
 def _check(sandbox: Sandbox) -> None:
@@ -42,9 +33,9 @@ def frozen(bench: Bench) -> Iterator[Comparison]:
             time.sleep(REFILL_S)
             creates.append(_create(client))
             time.sleep(REFILL_S)
-            pauses.append(milliseconds(functools.partial(_post, sandbox, "pause")))
+            pauses.append(milliseconds(functools.partial(client.act, sandbox.id, "pause")))
             time.sleep(REFILL_S)
-            resumes.append(milliseconds(functools.partial(_post, sandbox, "connect")))
+            resumes.append(milliseconds(functools.partial(client.act, sandbox.id, "connect")))
             _check(sandbox)
     yield Comparison("Pause", pauses, "a create from the pool", creates, TimesLess(1))
     yield Comparison("Resume from frozen", resumes, "a create from the pool", creates, TimesLess(1))

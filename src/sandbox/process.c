@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/encoding.h"
 #include "http/client.h"
+#include "sandbox/pause.h"
 #include "sandbox/process_stream.h"
 
 #define CHECK_IN_MS 1000
@@ -131,14 +132,19 @@ int sandbox_run(struct sandboxes *all, const struct sandbox *sandbox,
     _auto_buffer_ struct buffer frame = BUFFER(REQUEST_MAX);
     _auto_stream_ struct stream stream = STREAM_CLOSED;
     _auto_message_ struct http_message response = {0};
+    _cleanup_(sandbox_detach) struct attachment attachment = {0};
 
+    if (sandbox_is_paused(sandbox))
+        return fail_sandbox_paused(err, sandbox->id);
     if (frame_request(process, &frame, err) < 0)
         return err->code;
     const struct guest_post call = {PROCESS_START_PATH, PROCESS_STREAM_TYPE, process->user,
                                     buffer_slice(&frame), process->deadline};
-    int r = post(all, sandbox, &call, &stream, &response, err) ?: follow(process, &response, err);
+    int r = post(all, sandbox, &call, &stream, &response, err) ?: sandbox_attach(sandbox, stream.fd, &attachment, err) ?: follow(process, &response, err);
     if (r >= 0)
         return r;
+    if (attachment.was_cut)
+        return fail(err, -ESRCH, "the sandbox was paused, on request or for want of credits");
 
     enum end_cause cause = sandbox_end_cause(all, slice_of(sandbox->id));
     return cause ? fail(err, -ESRCH, "the sandbox ended: %s", end_cause_text(cause)) : r;

@@ -155,8 +155,8 @@ void capacity_guard_disk(struct supervisor *supervisor)
         _auto_free_ char *path = site_disk_path(&supervisor->site, sandbox->record.status.id);
         struct stat image;
 
-        if (sandbox->record.phase == PHASE_RUNNING && stat(path, &image) == 0 &&
-            image.st_blocks > most_blocks) {
+        if (sandbox->record.phase == PHASE_RUNNING && !sandbox->record.status.frozen &&
+            stat(path, &image) == 0 && image.st_blocks > most_blocks) {
             largest = sandbox;
             most_blocks = image.st_blocks;
         }

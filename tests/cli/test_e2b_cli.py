@@ -83,6 +83,17 @@ def test_terminals(e2b, sandbox_id):
             assert terminal.process.wait(60) == 0
 
 
+def test_pause_resume_and_snapshots(e2b, sandbox_id):
+    e2b("pause", sandbox_id)
+    assert sandbox_id in e2b("list", "--state", "paused") and sandbox_id not in e2b("list")
+    e2b("resume", sandbox_id)
+
+    e2b("snapshot", "create", sandbox_id, "--name", "kept")
+    assert "default/kept:default" in e2b("snapshot", "list", sandbox_id)
+    e2b("snapshot", "delete", "default/kept:default")
+    assert "kept" not in e2b("snapshot", "list")
+
+
 def test_kill(e2b, sandbox_id):
     e2b.create()
     e2b("kill", sandbox_id)

@@ -7,10 +7,7 @@ from pathlib import Path
 import e2b_code_interpreter
 import pytest
 
-OUT_OF_SCOPE = {
-    *("beta_pause", "pause", "set_paused_retention", "fork"),
-    *("create_snapshot", "list_snapshots", "delete_snapshot", "get_mcp_url", "get_mcp_token"),
-}
+OUT_OF_SCOPE = {"get_mcp_url", "get_mcp_token"}
 
 # Each class, with what stands before the dot in a call to it.
 PARTS = [

@@ -138,4 +138,4 @@ async def test_a_fork_inherits_files_and_retention(server, flavour):
         assert again.files.read("note") == "inherited"
         again.pause()
         info = again.get_info()
-        assert info.expires_at - info.end_at == timedelta(hours=2)
+        assert info.paused_expires_at - info.end_at == timedelta(hours=2)

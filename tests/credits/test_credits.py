@@ -16,7 +16,7 @@ import httpx
 import pytest
 
 from harness import Server, wait_until
-from harness.host import processes
+from harness.host import is_frozen
 
 PATH = "/areia/v1/credits"
 numbers = itertools.count()
@@ -206,22 +206,15 @@ def test_the_cap_holds_without_a_gateway(server, team):
     gateway = server.service_pid("gateway")
     os.kill(gateway, signal.SIGSTOP)
     try:
-        wait_until(
-            lambda: not processes(server, sandbox.sandbox_id),
-            "the supervisor to stop it",
-            timeout=60,
-        )
-        assert processes(server, unmetered.sandbox_id)
+        wait_until(lambda: is_frozen(server, sandbox.sandbox_id), "the pause", timeout=60)
+        assert not is_frozen(server, unmetered.sandbox_id)
     finally:
         os.kill(gateway, signal.SIGKILL)
     server.wait_until_healthy()
 
     account = team.get(PATH)
     assert (account["balance"], account["reserved"]) == (0, 0)
-    assert (
-        team.get(f"/areia/v1/sandboxes/{sandbox.sandbox_id}/receipt")["endCause"]
-        == "out_of_credits"
-    )
+    assert sandbox.get_info().state == "paused"
     unmetered.kill()
 
 

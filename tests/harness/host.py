@@ -60,6 +60,16 @@ def cgroups(server: Server) -> list[str]:
     return [folder for folder, _, _ in os.walk("/sys/fs/cgroup") if tree in folder]
 
 
+def is_frozen(server: Server, sandbox_id: str) -> bool:
+    """Whether the kernel holds every process of the sandbox."""
+    folders = [Path(f) for f in cgroups(server) if f.endswith(sandbox_id)]
+    if v1 := [f for f in folders if (f / "freezer.state").exists()]:
+        members = {int(pid) for pid in (v1[0] / "cgroup.procs").read_text().split()}
+        everyone = members == set(processes(server, sandbox_id))
+        return everyone and (v1[0] / "freezer.state").read_text() == "FROZEN\n"
+    return "frozen 1" in (folders[0] / "cgroup.events").read_text()
+
+
 def descriptors(pid: int) -> int:
     return len(os.listdir(f"/proc/{pid}/fd"))
 

@@ -6,10 +6,7 @@ import { test } from "node:test";
 
 import ts from "typescript";
 
-const OUT_OF_SCOPE = new Set([
-  ...["betaPause", "pause", "setPausedRetention", "fork"],
-  ...["createSnapshot", "listSnapshots", "deleteSnapshot", "getMcpUrl", "getMcpToken"],
-]);
+const OUT_OF_SCOPE = new Set(["getMcpUrl", "getMcpToken"]);
 
 // Each class, with what stands before the dot in a call to it.
 const RECEIVERS = {

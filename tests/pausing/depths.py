@@ -11,10 +11,9 @@ AT_ONCE = ("--write-out-after", "0")
 COUNTER = """mkfifo /tmp/ask /tmp/told; exec 3<>/tmp/ask 4<>/tmp/told
 while read -r _ <&3; do echo $((++n)) >&4; done"""
 
-# No checkpoint can hold a descriptor that is on its way through a socket.
-UNSAVABLE = """python3 -uc 'import socket, time
-a, b = socket.socketpair()
-socket.send_fds(a, [b"x"], [a.fileno()])
+# No checkpoint can hold a POSIX message queue.
+UNSAVABLE = """python3 -uc 'import ctypes, os, time
+assert ctypes.CDLL(None).mq_open(b"/queue", os.O_CREAT | os.O_RDWR, 0o600, None) >= 0
 print("ready")
 time.sleep(600)'"""
 

@@ -67,8 +67,8 @@ def test_a_snapshot_is_a_template_that_outlasts_its_source(server, make_sandbox)
     with pytest.raises(e2b.SandboxException, match="keeps the size"):
         make_sandbox("counting", metadata={"areia.memory_mb": "512"})
 
-    server.admin("team", "add", "other")
-    stranger = server.admin("key", "add", "--team", "other").stdout.split()[-1]
+    server.admin("team", "create", "other")
+    stranger = server.admin("key", "create", "--team", "other").stdout.split()[-1]
     query(server, "UPDATE templates SET is_public = 1")
     with pytest.raises(e2b.SandboxException, match="holds its team's secrets"):
         Sandbox.create("default/counting", api_key=stranger)
@@ -90,3 +90,44 @@ def test_a_snapshot_without_memory_boots_on_its_files(server, make_sandbox):
     before = len(images(server))
     assert Sandbox.delete_snapshot(snapshot.snapshot_id)
     assert len(images(server)) == before - 1
+
+
+def test_a_slow_start_command_runs_once(server, make_sandbox):
+    start = "sleep 1; head -c8 /dev/urandom | od -x > drawn; exec sleep 600"
+    template = e2b.Template().from_base_image().set_start_cmd(start, "test -s drawn")
+    e2b.Template.build(template, "slow")
+
+    first, restored, own = (
+        make_sandbox("slow"),
+        make_sandbox("slow"),
+        make_sandbox("slow", envs={"A": "1"}),
+    )
+
+    assert first.files.read("drawn") == restored.files.read("drawn") != own.files.read("drawn")
+    assert restored.commands.run("pgrep -c sleep; echo $E2B_SANDBOX_ID").stdout.split() == [
+        "1",
+        restored.sandbox_id,
+    ]
+
+    restored.files.remove("drawn")
+    restored.pause(keep_memory=False)
+    assert restored.connect().files.read("drawn") != first.files.read("drawn")
+
+
+def test_the_command_line(server, make_sandbox):
+    sandbox = make_sandbox()
+    start_counter(sandbox)
+
+    server.cli("pause", sandbox.sandbox_id)
+    assert "paused" in next(
+        line for line in server.cli("ls").stdout.splitlines() if sandbox.sandbox_id in line
+    )
+    assert "is paused" in server.cli("fork", sandbox.sandbox_id, check=False).stderr
+    server.cli("resume", sandbox.sandbox_id)
+
+    forks = server.cli("fork", sandbox.sandbox_id, "-n", "2").stdout.split()
+    assert [count(Sandbox.connect(fork)) for fork in forks] == [1, 1]
+    for fork in forks:
+        assert server.cli("snapshot", fork, "twice").stdout == "default/twice:default\n"
+    sources = "SELECT sandbox_id FROM saved_states WHERE sandbox_id IN (?, ?)"
+    assert query(server, sources, *forks) == [(forks[1],)]

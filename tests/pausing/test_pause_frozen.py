@@ -2,7 +2,6 @@
 
 import os
 import signal
-from pathlib import Path
 
 import e2b
 import pytest
@@ -15,18 +14,8 @@ PAUSES = {"lifecycle": {"on_timeout": "pause"}}
 SPIN = "import threading\ndef spin():\n    while True: pass\nthreading.Thread(target=spin).start()"
 
 
-def is_frozen(server, sandbox):
-    """Whether the kernel holds every process of the sandbox."""
-    folders = [Path(f) for f in host.cgroups(server) if f.endswith(sandbox.sandbox_id)]
-    if v1 := [f for f in folders if (f / "freezer.state").exists()]:
-        members = {int(pid) for pid in (v1[0] / "cgroup.procs").read_text().split()}
-        everyone = members == set(host.processes(server, sandbox.sandbox_id))
-        return everyone and (v1[0] / "freezer.state").read_text() == "FROZEN\n"
-    return "frozen 1" in (folders[0] / "cgroup.events").read_text()
-
-
 def test_a_frozen_kernel_gets_no_cpu_and_outlives_its_deadline_and_the_server(make_server):
-    server = make_server("--pool", "1")
+    server = make_server("--pool", "1", "--write-out-below", "0")
     sandbox = Sandbox.create()
     sandbox.run_code(f"kept = 41\n{SPIN}")
 
@@ -34,10 +23,10 @@ def test_a_frozen_kernel_gets_no_cpu_and_outlives_its_deadline_and_the_server(ma
         path = f"/areia/v1/sandboxes/{sandbox.sandbox_id}/receipt"
         return server.request("GET", path).json()["usage"]["cpuMs"]
 
-    assert not is_frozen(server, sandbox)
+    assert not host.is_frozen(server, sandbox.sandbox_id)
     sandbox.set_timeout(2)
     sandbox.pause()
-    wait_until(lambda: is_frozen(server, sandbox))
+    wait_until(lambda: host.is_frozen(server, sandbox.sandbox_id))
     used = cpu_ms()
     witness = Sandbox.create("base", timeout=2)
     server.restart(signal.SIGKILL)
@@ -62,7 +51,7 @@ def test_the_deadline_pauses_with_no_gateway(make_server):
     sandbox.set_timeout(1)
     os.kill(gateway, signal.SIGSTOP)
     try:
-        wait_until(lambda: is_frozen(server, sandbox))
+        wait_until(lambda: host.is_frozen(server, sandbox.sandbox_id))
     finally:
         os.kill(gateway, signal.SIGKILL)
     server.wait_until_healthy()
@@ -73,9 +62,9 @@ def test_the_deadline_pauses_with_no_gateway(make_server):
 
 def test_limits_on_running_and_on_paused_sandboxes(make_server, monkeypatch):
     server = make_server("--saved-count", "1")
-    server.admin("team", "add", "small", "--sandboxes", "1")
+    server.admin("team", "create", "small", "--sandboxes", "1")
     monkeypatch.setenv(
-        "E2B_API_KEY", server.admin("key", "add", "--team", "small").stdout.split()[-1]
+        "E2B_API_KEY", server.admin("key", "create", "--team", "small").stdout.split()[-1]
     )
     first = Sandbox.create("base")
     first.pause()

@@ -74,9 +74,14 @@ static int resume(struct sandboxes *all, struct live *live, const struct resume_
     if (request->key_id)
         charge_to(live, request->key_id);
 
+    /* If its timeout was to drop the memory and that fails, going on with it is better than not. */
     bool reboots = request->drops_memory || !depth_keeps_memory(live->depth);
-    if ((reboots && depth_is_frozen(live->depth) && disk_write_out(all, live, false, err) < 0) ||
-        pause_make_run(all, live, request, err) < 0)
+    if (reboots && depth_is_frozen(live->depth) && disk_write_out(all, live, false, err) < 0) {
+        if (request->drops_memory)
+            return err->code;
+        reboots = false;
+    }
+    if (pause_make_run(all, live, request, err) < 0)
         return err->code;
     return reboots ? REBOOTED : RESUMED;
 }

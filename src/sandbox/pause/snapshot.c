@@ -35,6 +35,19 @@ static int publish(struct store *store, const struct sandbox *sandbox,
     return 0;
 }
 
+/* A snapshot that has lost its tag is in no listing, and must not count against the quota. */
+static void drop_replaced(struct sandboxes *all, const char *template_id)
+{
+    struct error ignored;
+
+    if (store_run(all->store,
+                  "DELETE FROM template_builds WHERE template_id = $1 AND snapshot_id <> ''"
+                  " AND status = $2 AND NOT EXISTS"
+                  " (SELECT 1 FROM template_tags g WHERE g.build_id = template_builds.id)",
+                  STORE_ARGS(STORE_TEXT(template_id), STORE_INT(BUILD_READY)), &ignored) > 0)
+        snapshots_sweep(all);
+}
+
 int sandbox_snapshot(struct sandboxes *all, const struct sandbox *sandbox,
                      const struct snapshot_order *order, struct template_entry *ret_template,
                      json_t **ret_tags, struct error *err)
@@ -47,6 +60,8 @@ int sandbox_snapshot(struct sandboxes *all, const struct sandbox *sandbox,
     int r = publish(all->store, sandbox, order, &saved, ret_template, ret_tags, err);
     if (r < 0)
         saved_destroy(all, saved.id);
+    else
+        drop_replaced(all, ret_template->id);
     return r;
 }
 

@@ -151,8 +151,9 @@ static void *tend(void *context)
     for (int64_t sweep_at = 0, retry_at = 0;; await_round(all)) {
         bool retries = clock_now_ms() >= retry_at;
 
+        /* The purge is for the sealed variables of sandboxes that have ended. */
         if (write_out_frozen(all, retries, &err) < 0 ||
-            (retries && saved_sweep_images(all, &err) < 0))
+            (retries && (saved_sweep_images(all, &err) < 0 || store_purge(all->store, &err) < 0)))
             log_warning("paused sandboxes: %s", err.message);
         if (retries)
             retry_at = deadline_in(RETRY_EVERY_MS);
