@@ -80,6 +80,8 @@ def layered_start(bench: Bench) -> Iterator[Comparison]:
                 expect(sandbox.run("echo 1"), b"1\n")
                 return (time.perf_counter() - started) * 1000
 
+        for _ in range(bench.pool):  # its pool grows by one with each use
+            start("layered")
         unpooled = {"metadata": {"areia.memory_mb": "777"}}
         for kind, options in ("from rest", {}), ("with no pool", unpooled):
             pairs = [

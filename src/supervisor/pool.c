@@ -1,5 +1,6 @@
 /* Sandboxes built ahead for each template in use. One that has been handed out never comes back. */
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "supervisor/state.h"
@@ -99,6 +100,13 @@ void pool_refill(struct supervisor *supervisor)
         if (template->pools_vms_too)
             top_up(supervisor, as_vm(template->pooled), template->pool);
     }
+}
+
+void pool_grow(struct supervisor *supervisor, struct template *template)
+{
+    template->pool++;
+    template->refill_at = MAX(template->refill_at, deadline_in(REFILL_DELAY_MS));
+    loop_wake_by(supervisor, template->refill_at);
 }
 
 void pool_drain(struct supervisor *supervisor, const struct template *template)

@@ -247,6 +247,7 @@ void pool_back_off(struct supervisor *supervisor, const struct sandbox *failed);
 /* A sandbox that was handed out has gone, so building no longer competes with it. */
 void pool_hurry(struct supervisor *supervisor);
 void pool_refill(struct supervisor *supervisor);
+void pool_grow(struct supervisor *supervisor, struct template *template);
 void pool_drain(struct supervisor *supervisor, const struct template *template);
 
 /* capacity.c */

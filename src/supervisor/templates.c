@@ -106,7 +106,7 @@ int template_use(struct supervisor *supervisor, const struct sandbox_spec *spec,
     if (template->pool < supervisor->settings->pool && !stack_is_transient(template->root)) {
         if (template->pool == 0)
             template->pooled = *spec;
-        template->pool++;
+        pool_grow(supervisor, template);
     }
     *ret_template = template;
     return 0;
