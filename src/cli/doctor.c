@@ -14,6 +14,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "cli/command.h"
+#include "cli/doctor_vm.h"
 #include "supervisor/cgroup/cgroup.h"
 #include "supervisor/namespace/network.h"
 #include "supervisor/namespace/seccomp.h"
@@ -24,7 +25,7 @@
 #define LINUX_MAJOR_MIN 6
 
 struct doctor_settings {
-    const char *cache;
+    const char *cache, *vm_accel;
 };
 
 /* Each probe runs in a child, so it may change its namespaces and leave things open. On success
@@ -184,6 +185,13 @@ static int probe_swap(const struct doctor_settings *settings, struct error *err)
     return fail(err, -EEXIST, "it is on, and tenants' data may reach it");
 }
 
+static int probe_vm(const struct doctor_settings *settings, struct error *err)
+{
+    if (!settings->vm_accel)
+        return pass(err, "not tried; --vm-accel kvm boots one");
+    return enter_scratch(err) ?: doctor_boot_vm(settings->cache, settings->vm_accel, err);
+}
+
 static const struct check checks[] = {
     {"Linux", probe_linux, "Use Linux 6.0 or newer, as in Debian 12 or Ubuntu 24.04."},
     {"namespaces", probe_namespaces,
@@ -195,6 +203,8 @@ static const struct check checks[] = {
     {"overlay", probe_overlay, "Run `modprobe overlay`."},
     {"template cache", probe_cache, "Point --cache at a folder on ext4, XFS or Btrfs."},
     {"network redirect", probe_network, "Run `modprobe -a nf_tables nft_tproxy`."},
+    {"micro-VMs", probe_vm,
+     "Turn on virtualization in the firmware, or nested virtualization for a cloud machine."},
     {"template builder", probe_bootstrap,
      "Run `apt-get install mmdebstrap`, unless the cache holds the templates already.", true},
     {"swap", probe_swap, "Encrypt it or turn it off, to keep tenants' data off the disk.", true},
@@ -250,6 +260,8 @@ static int run_doctor(const void *settings, char **args, struct error *err)
 static const struct option_spec doctor_options[] = {
     {OPTION_PATH, offsetof(struct doctor_settings, cache), "cache", .placeholder = "DIR",
      .fallback = DEFAULT_CACHE, .help = "Where templates are kept"},
+    {OPTION_TEXT, offsetof(struct doctor_settings, vm_accel), "vm-accel", .placeholder = "NAME",
+     .help = "Also boot a VM with kvm or tcg; the first time, this builds QEMU's tree"},
     {0},
 };
 

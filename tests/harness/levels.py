@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 
 import pytest
 
+from harness.host import processes, status_field
 from harness.server import Server
 
 EMULATED = ("--vm-accel", "tcg")
@@ -29,6 +30,14 @@ REPRESENTATIVE = {
 
 # With what stands in for each in tests/microvm, or why nothing has to.
 NOT_FOR_VMS: dict[str, str] = {}
+
+
+def qemu_pid(server: Server, sandbox_id: str) -> int | None:
+    for pid in processes(server, sandbox_id):
+        with suppress(OSError):
+            if status_field(pid, "Name")[0].startswith("qemu"):
+                return pid
+    return None
 
 
 def bake_default_templates() -> None:

@@ -19,7 +19,7 @@ foreach source : programs
     fs.stem(source),
     executable(
       fs.stem(source), source, support,
-      include_directories: includes, link_with: [host, guest_daemon, guest_share, foundation],
+      include_directories: includes, link_with: [host, guest_link, guest_daemon, guest_share, foundation],
       dependencies: test_dependencies,
     ),
     suite: text.contains('pthread') or text.contains('base/thread.h') ? 'threads' : 'plain',
@@ -32,7 +32,7 @@ if get_option('c_args').contains('-fsanitize=fuzzer-no-link')
   foreach source : run_command(sources, '../fuzz', check: true).stdout().split()
     executable(
       fs.stem(source), source,
-      include_directories: includes, link_with: [host, guest_daemon, guest_share, foundation],
+      include_directories: includes, link_with: [host, guest_link, guest_daemon, guest_share, foundation],
       dependencies: host_dependencies, link_args: '-fsanitize=fuzzer', build_by_default: false,
     )
   endforeach

@@ -22,9 +22,6 @@
 #define WAKE_PATIENCE_MS 50000
 #define WORDS_MAX 300
 
-/* A KVM that works needs about a second. One that does not may spin for ever. */
-static const int64_t boot_patience_ms[] = {[VM_ACCEL_KVM] = 15000, [VM_ACCEL_TCG] = 300000};
-
 static int create_for_qemu(const char *path, int *ret_fd, struct error *err)
 {
     _auto_close_ int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
@@ -79,7 +76,7 @@ static int boot(struct monitor *monitor, struct error *err)
 {
     if (start_booting(monitor, err) < 0)
         return err->code;
-    if (monitor_await(monitor, NOTE_BOOTED, boot_patience_ms[monitor->plan.accel], err) == 0)
+    if (monitor_await(monitor, NOTE_BOOTED, VM_BOOT_PATIENCE_MS(monitor->plan.accel), err) == 0)
         return monitor_await(monitor, NOTE_ASLEEP, VM_BAKE_TIMEOUT_S * 1000LL, err);
     return monitor->plan.accel == VM_ACCEL_KVM
                ? fail_context(err, "KVM does not boot Linux on this host (--vm-accel tcg emulates)")

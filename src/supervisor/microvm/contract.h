@@ -30,6 +30,8 @@
 #define VM_SYSTEM_MB(memory_mb) (320 + (memory_mb) / 32)
 /* How long a monitor has, after SIGTERM, to get the list of changed files. */
 #define VM_FAREWELL_MS 5000
+/* A KVM that does not work may spin for ever. */
+#define VM_BOOT_PATIENCE_MS(accel) ((accel) == VM_ACCEL_KVM ? 15000 : 300000)
 #define VM_BAKE_TIMEOUT_S 1800
 
 enum vm_errand {

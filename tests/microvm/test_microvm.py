@@ -1,0 +1,235 @@
+"""What is particular to the microvm level. harness/levels.py runs the other suites on it."""
+
+import ctypes
+import os
+import secrets
+import signal
+import subprocess
+import time
+from contextlib import closing
+from pathlib import Path
+
+import e2b
+import pytest
+
+from harness import AREIA, CACHE, Server, wait_until
+from harness.host import cgroups, host_uid, loop_devices, status_field, stored_bytes
+from harness.levels import EMULATED, bake_default_templates, qemu_pid
+
+VM = {"areia.isolation": "microvm"}
+QEMU_FD_LINK = 3
+SYS_PIDFD_GETFD = 438
+
+# Baking the snapshots is paid for once, by whichever test comes first.
+pytestmark = pytest.mark.timeout(1800)
+
+
+@pytest.fixture(scope="module")
+def server():
+    """It gives VMs only to those who ask."""
+    bake_default_templates()
+    with closing(Server("--pool", "0", "--write-out-after", "0", *EMULATED)) as own:
+        own.start()
+        with own.activated():
+            yield own
+
+
+def details(server, sandbox, part=""):
+    return server.request("GET", f"/areia/v1/sandboxes/{sandbox.sandbox_id}{part}").json()
+
+
+def run(sandbox, command):
+    return sandbox.commands.run(command, user="root").stdout.strip()
+
+
+def create(server, key, metadata):
+    body = {"templateID": "base", "metadata": metadata}
+    return server.request("POST", "/sandboxes", json=body, headers={"X-API-Key": key})
+
+
+def test_a_vm_has_a_linux_of_its_own_and_says_so(server, make_sandbox):
+    vm, plain = make_sandbox(metadata=VM), make_sandbox()
+    boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    assert run(plain, "cat /proc/sys/kernel/random/boot_id") == boot_id
+    assert run(vm, "cat /proc/sys/kernel/random/boot_id") != boot_id
+    assert [details(server, each)["isolation"] for each in (vm, plain)] == ["microvm", "namespace"]
+
+    run(vm, "echo x >/srv/new; echo >>/etc/passwd; rm /etc/issue")
+    vm.kill()
+    receipt = details(server, vm, "/receipt")
+    assert (receipt["isolation"], receipt["reportedByGuest"]) == ("microvm", True)
+    assert receipt["files"] == {
+        "created": ["/srv/new"],
+        "changed": ["/etc/passwd"],
+        "deleted": ["/etc/issue"],
+        "truncated": False,
+    }
+    assert "Isolation  microvm" in server.cli("receipt", vm.sandbox_id).stdout
+
+
+def test_a_teams_floor_cannot_be_lowered(server):
+    server.admin("team", "create", "wary", "--isolation", "microvm")
+    key = server.admin("key", "create", "--team", "wary").stdout.strip()
+    created = create(server, key, {}).json()
+    assert created["isolation"] == "microvm"
+    assert qemu_pid(server, created["sandboxID"])
+    server.request("DELETE", f"/sandboxes/{created['sandboxID']}", headers={"X-API-Key": key})
+
+    lowered = create(server, key, {"areia.isolation": "namespace"})
+    assert (lowered.status_code, "team's floor" in lowered.text) == (400, True)
+    misspelt = create(server, server.api_key, {"areia.isolation": "vm"})
+    assert (misspelt.status_code, "namespace or microvm" in misspelt.text) == (400, True)
+
+    server.admin("team", "set", "wary", "--isolation", "namespace")
+    assert create(server, key, {"areia.isolation": "namespace"}).json()["isolation"] == "namespace"
+
+
+def test_without_kvm_there_is_an_error_and_no_sandbox(make_server):
+    # /dev/null in its place opens, and is no KVM.
+    script = '[ ! -e /dev/kvm ] || mount --bind /dev/null /dev/kvm; exec "$@"'
+    own = make_server(wrapper=["unshare", "--mount", "sh", "-c", script, "sh"])
+    # A size of its own, so that no snapshot from a working KVM is found.
+    refused = create(own, own.api_key, VM | {"areia.memory_mb": "1025"})
+    assert refused.status_code >= 500
+    assert "--vm-accel tcg" in refused.text
+    assert own.request("GET", "/v2/sandboxes").json() == []
+
+
+def test_qemu_is_confined_and_has_no_network_card(server, make_sandbox):
+    qemu = qemu_pid(server, make_sandbox(metadata=VM).sandbox_id)
+    assert host_uid(qemu) > 1 << 30
+    assert int(status_field(qemu, "CapPrm")[0], 16) == 0
+    assert status_field(qemu, "NoNewPrivs") == ["1"]
+    ours = int(status_field(os.getpid(), "Seccomp_filters")[0])
+    assert int(status_field(qemu, "Seccomp_filters")[0]) == ours + 2  # Areia's, and its own
+    for kind in "user", "mnt", "pid", "net", "ipc":
+        assert os.readlink(f"/proc/{qemu}/ns/{kind}") != os.readlink(f"/proc/self/ns/{kind}")
+    assert "-netdev" not in Path(f"/proc/{qemu}/cmdline").read_text()
+    with pytest.raises(OSError, match="Read-only"):
+        Path(f"/proc/{qemu}/root/snapshot/memory").open("r+b")
+
+
+def test_clones_share_no_randomness_and_know_the_time(make_sandbox):
+    draw = """import os, random, ssl, uuid, numpy
+for each in (os.urandom(8), random.random(), numpy.random.rand(), ssl.RAND_bytes(8), uuid.uuid4(),
+             open('/proc/sys/kernel/random/boot_id').read().strip(), os.environ['E2B_SANDBOX_ID']):
+    print(each)
+"""
+    clones = [make_sandbox("code-interpreter-v1", metadata=VM) for _ in range(2)]
+    first, second = ("".join(each.run_code(draw).logs.stdout).splitlines() for each in clones)
+    assert len(first) == 7
+    assert all(mine != theirs for mine, theirs in zip(first, second, strict=True))
+    # What is not drawn again is the same, which shows that both came from one warm process.
+    assert len({each.run_code("hash('seed')").text for each in clones}) == 1
+
+    before = time.time()
+    assert before - 1 < float(run(clones[0], "date +%s.%N")) < time.time() + 1
+
+
+def test_a_small_vm_gets_its_size_from_the_same_snapshot(server, make_sandbox):
+    size = {"areia.cpu": "1", "areia.memory_mb": "64", "areia.disk_mb": "24"}
+    small = make_sandbox(metadata=VM | size)
+    assert "booting" not in server.log.read_text()
+    assert run(small, "getconf _NPROCESSORS_ONLN") == "1"
+    with pytest.raises(e2b.CommandExitException, match="No space left"):
+        run(small, "head -c 30M /dev/zero >/big")
+    with pytest.raises(e2b.CommandExitException) as killed:
+        run(small, "rm /big; dd if=/dev/zero of=/dev/null bs=100M count=1")
+    assert "memory" in killed.value.error
+    assert run(small, "echo alive") == "alive"
+
+
+def test_nothing_reaches_the_hosts_disk_in_clear_and_nothing_is_left(server, make_sandbox):
+    canary = secrets.token_hex(12).encode()
+    vm = make_sandbox(metadata=VM)
+    run(vm, f"yes {canary.decode()} | head -c 1M | dd of=/trace conv=fsync")
+    shell = Path(f"/proc/{qemu_pid(server, vm.sandbox_id)}/root")
+    image = server.data / "disks" / f"{vm.sandbox_id}.img"
+
+    def holds_canary(path):
+        return any(canary in part for part in stored_bytes(path))
+
+    # With the key, the same search finds it.
+    wait_until(lambda: holds_canary(shell / "disk"), "the VM to write its cache", timeout=120)
+    os.sync()
+    assert sum(map(len, stored_bytes(image))) > 1 << 20
+    assert not any(map(holds_canary, [image, shell / "snapshot/memory", shell / "snapshot/disk"]))
+
+    devices = len(loop_devices(server))
+    vm.kill()
+    wait_until(lambda: not image.exists(), "the image to be deleted")
+    assert len(loop_devices(server)) < devices
+    assert not [each for each in cgroups(server) if vm.sandbox_id in each]
+
+
+def wipe_linux(qemu):
+    """Zeroes the pages of the VM's memory that it has written since its restore."""
+    maps = Path(f"/proc/{qemu}/maps").read_text().splitlines()
+    span = next(line for line in maps if line.endswith("/snapshot/memory")).split()[0]
+    start, end = (int(address, 16) for address in span.split("-"))
+    with open(f"/proc/{qemu}/pagemap", "rb") as pagemap, open(f"/proc/{qemu}/mem", "r+b") as memory:
+        entries = os.pread(pagemap.fileno(), (end - start) // 512, start // 512)
+        for page, flags in enumerate(entries[7::8]):
+            if flags & 0xA0 == 0x80:  # present, and not the file's
+                os.pwrite(memory.fileno(), bytes(4096), start + page * 4096)
+
+
+def send_garbage(qemu):
+    process = os.pidfd_open(qemu)
+    link = ctypes.CDLL(None).syscall(SYS_PIDFD_GETFD, process, QEMU_FD_LINK, 0)
+    os.write(link, b"\xff" * 4096)
+    os.close(link)
+    os.close(process)
+
+
+@pytest.mark.parametrize(
+    ("harm", "causes"),
+    [
+        (lambda qemu: os.kill(qemu, signal.SIGKILL), {"vm_crashed"}),
+        (wipe_linux, {"vm_crashed", "vm_hung"}),
+        (send_garbage, {"vm_garbled"}),
+        pytest.param(
+            lambda qemu: os.kill(qemu, signal.SIGSTOP), {"vm_hung"}, marks=pytest.mark.long
+        ),
+    ],
+    ids=["QEMU dies", "Linux dies", "garbage", "a hang"],
+)
+def test_a_failing_vm_costs_only_itself(server, make_sandbox, harm, causes):
+    victim, bystander = make_sandbox(metadata=VM), make_sandbox(metadata=VM)
+    harm(qemu_pid(server, victim.sandbox_id))
+    wait_until(lambda: details(server, victim)["state"] == "ended", "its end", timeout=120)
+    receipt = details(server, victim, "/receipt")
+    assert (receipt["endCause"] in causes, receipt["files"]) == (True, None), receipt
+    assert "the VM failed" in server.request("GET", f"/sandboxes/{victim.sandbox_id}/logs").text
+    assert run(bystander, "echo whole") == "whole"
+
+
+def test_a_vm_that_will_not_end_is_ended(server, make_sandbox):
+    vm = make_sandbox(metadata=VM)
+    qemu = qemu_pid(server, vm.sandbox_id)
+    monitor = int(status_field(qemu, "PPid")[0])
+    os.kill(monitor, signal.SIGSTOP)
+    vm.kill()
+    wait_until(lambda: not Path(f"/proc/{qemu}").exists(), "QEMU to be killed")
+    assert details(server, vm, "/receipt")["endCause"] == "killed"
+
+
+def test_a_vm_outlives_the_server_and_a_write_out(server, make_sandbox):
+    volume = e2b.Volume.create("kept")
+    vm = make_sandbox(metadata=VM, volume_mounts={"/mnt/kept": volume})
+    run(vm, "echo memory >/dev/shm/a; echo disk >/b; echo workspace >/mnt/kept/c")
+    look = "cat /dev/shm/a /b /mnt/kept/c"
+
+    server.restart(signal.SIGKILL)
+    assert run(vm, look).split() == ["memory", "disk", "workspace"]
+
+    vm.pause()
+    wait_until(lambda: details(server, vm).get("pauseDepth") == "disk", "the write-out", timeout=120)
+    wait_until(lambda: qemu_pid(server, vm.sandbox_id) is None, "QEMU to end")
+    vm.connect()
+    assert run(vm, look).split() == ["memory", "disk", "workspace"]
+
+
+def test_doctor_boots_a_vm():
+    command = [AREIA, "doctor", "--cache", CACHE, "--vm-accel", "tcg"]
+    assert "ok       micro-VMs: Linux booted" in subprocess.check_output(command, text=True)
