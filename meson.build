@@ -27,7 +27,7 @@ threads = dependency('threads')
 jansson = dependency('jansson')
 host_dependencies = [threads, jansson, cc.find_library('m')]
 foreach name : ['sqlite3', 'libsodium', 'libseccomp', 'openssl', 'libcurl', 'libarchive', 'zlib',
-                'libmnl', 'libnftnl']
+                'libmnl', 'libnftnl', 'libpq']
   host_dependencies += dependency(name)
 endforeach
 
@@ -44,7 +44,7 @@ subdir('guest')
 host = static_library(
   'host',
   run_command(
-    sources, 'src/store', 'src/vault', 'src/supervisor', 'src/sandbox', 'src/workspace',
+    sources, 'src/store', 'src/cluster', 'src/vault', 'src/supervisor', 'src/sandbox', 'src/workspace',
     'src/job', 'src/template', 'src/egress', 'src/model', 'src/ledger', 'src/task', 'src/mcp',
     'src/api', 'src/cli',
     check: true,

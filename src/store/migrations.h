@@ -20,5 +20,5 @@ extern const char migration_014_cluster[];
 
 /* Applies what the database lacks, all or nothing. Refuses a database from a newer release. */
 int store_migrate(struct store *store, struct error *err);
-/* For the engine to provide: runs several statements that take no values. */
+/* Runs several statements that take no values. */
 int store_run_script(struct store *store, const char *script, struct error *err);

@@ -1,11 +1,10 @@
 /* The store on SQLite: one connection behind a lock, and a second one for checkpoints. */
-#include "store/store.h"
+#include "store/engine.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sqlite3.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -24,7 +23,8 @@ struct compiled {
     sqlite3_stmt *statement;
 };
 
-struct store {
+struct sqlite {
+    struct store base;
     pthread_mutex_t lock; /* recursive: a transaction holds it from its start to its end */
     sqlite3 *db;
     struct compiled *compiled;
@@ -57,8 +57,9 @@ static int fail_sqlite(sqlite3 *db, struct error *err)
     return fail(err, code, "database: %s", sqlite3_errmsg(db));
 }
 
-int store_run_script(struct store *store, const char *script, struct error *err)
+static int run_script(struct store *base, const char *script, struct error *err)
 {
+    struct sqlite *store = (struct sqlite *)base;
     WITH_LOCK(&store->lock);
 
     if (sqlite3_exec(store->db, script, NULL, NULL, NULL) != SQLITE_OK)
@@ -85,7 +86,7 @@ static int open_connection(const char *folder, sqlite3 **db, struct error *err)
 /* Takes the place of SQLite's own hook, which would make some unlucky commit wait for the disk. */
 static int note_log_size(void *context, sqlite3 *db, const char *name, int pages)
 {
-    struct store *store = context;
+    struct sqlite *store = context;
 
     store->log_pages = pages;
     if (pages >= CHECKPOINT_PAGES_URGENT)
@@ -93,32 +94,9 @@ static int note_log_size(void *context, sqlite3 *db, const char *name, int pages
     return SQLITE_OK;
 }
 
-int store_open(const char *folder, struct store **ret_store, struct error *err)
+static void close_all(struct store *base)
 {
-    /* Switching a new database to write-ahead mode does not wait for others, so they take turns. */
-    _auto_close_ int turn = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (turn < 0 || flock(turn, LOCK_EX) < 0)
-        return fail_errno(err, "open the store in %s", folder);
-
-    _auto_store_ struct store *store = xcalloc(1, sizeof *store);
-    *store = (struct store){
-        .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
-        .checkpoint_lock = PTHREAD_MUTEX_INITIALIZER,
-    };
-    if (open_connection(folder, &store->db, err) < 0 ||
-        open_connection(folder, &store->checkpoint_db, err) < 0 || store_migrate(store, err) < 0)
-        return fail_context(err, "open the store in %s", folder);
-
-    sqlite3_wal_hook(store->db, note_log_size, store);
-    *ret_store = take_ptr(&store);
-    return 0;
-}
-
-void store_close(struct store **store)
-{
-    _auto_free_ struct store *closing = take_ptr(store);
-    if (!closing)
-        return;
+    struct sqlite *closing = (struct sqlite *)base;
 
     for (size_t i = 0; i < closing->compiled_count; i++)
         sqlite3_finalize(closing->compiled[i].statement);
@@ -127,7 +105,7 @@ void store_close(struct store **store)
     sqlite3_close(closing->db);
 }
 
-static sqlite3_stmt *compile(struct store *store, const char *sql)
+static sqlite3_stmt *compile(struct sqlite *store, const char *sql)
 {
     sqlite3_stmt *statement = NULL;
 
@@ -190,12 +168,8 @@ static struct store_value copy_column(sqlite3_stmt *statement, int column)
                                     SLICE("")};
 
     const char *bytes = sqlite3_column_blob(statement, column);
-    size_t size = (size_t)sqlite3_column_bytes(statement, column);
-    char *copy = xcalloc(size + 1, 1);
-    if (bytes)
-        memcpy(copy, bytes, size);
-    return (struct store_value){
-        type == SQLITE_BLOB ? STORE_TYPE_BLOB : STORE_TYPE_TEXT, 0, {copy, size}};
+    return store_cell_of(type == SQLITE_BLOB ? STORE_TYPE_BLOB : STORE_TYPE_TEXT,
+                         (struct slice){bytes, (size_t)sqlite3_column_bytes(statement, column)});
 }
 
 static int collect_rows(sqlite3_stmt *statement, struct store_rows *rows, struct error *err)
@@ -216,9 +190,10 @@ static int collect_rows(sqlite3_stmt *statement, struct store_rows *rows, struct
     return step == SQLITE_DONE ? 0 : fail_sqlite(sqlite3_db_handle(statement), err);
 }
 
-int store_query(struct store *store, const char *sql, const struct store_value *args,
+static int query(struct store *base, const char *sql, const struct store_value *args,
                 struct store_rows *ret_rows, struct error *err)
 {
+    struct sqlite *store = (struct sqlite *)base;
     struct store_rows rows = {0};
     WITH_LOCK(&store->lock);
 
@@ -236,81 +211,41 @@ int store_query(struct store *store, const char *sql, const struct store_value *
         return r;
     }
     *ret_rows = rows;
-    return (int)rows.count;
+    return sqlite3_changes(store->db);
 }
 
-int store_run(struct store *store, const char *sql, const struct store_value *args,
-              struct error *err)
+static int end(struct store *base, int result, struct error *err)
 {
-    _auto_rows_ struct store_rows unused = {0};
-    WITH_LOCK(&store->lock);
-
-    int r = store_query(store, sql, args, &unused, err);
-    return r < 0 ? r : sqlite3_changes(store->db);
-}
-
-const struct store_value *store_row(const struct store_rows *rows, size_t index)
-{
-    return rows->cells + index * rows->columns;
-}
-
-void store_rows_free(struct store_rows *rows)
-{
-    for (size_t i = 0; i < rows->count * rows->columns; i++)
-        if (rows->cells[i].type == STORE_TYPE_TEXT || rows->cells[i].type == STORE_TYPE_BLOB)
-            free((char *)rows->cells[i].bytes.ptr);
-    free(rows->cells);
-    *rows = (struct store_rows){0};
-}
-
-static int begin(struct store *store, const char *script, struct error *err)
-{
-    pthread_mutex_lock(&store->lock);
-
-    int r = store_run_script(store, script, err);
-    return r < 0 ? store_end(store, r, err) : 0;
-}
-
-int store_begin(struct store *store, struct error *err)
-{
-    return begin(store, "PRAGMA synchronous = FULL; BEGIN IMMEDIATE", err);
-}
-
-int store_begin_unsynced(struct store *store, struct error *err)
-{
-    return begin(store, "BEGIN IMMEDIATE", err);
-}
-
-int store_end(struct store *store, int result, struct error *err)
-{
+    struct sqlite *store = (struct sqlite *)base;
     struct error ignored;
 
-    if (result >= 0 && store_run_script(store, "COMMIT", err) < 0)
+    if (result >= 0 && run_script(base, "COMMIT", err) < 0)
         result = err->code;
     if (!sqlite3_get_autocommit(store->db))
-        store_run_script(store, "ROLLBACK", &ignored);
-    store_run_script(store, "PRAGMA synchronous = NORMAL", &ignored);
+        run_script(base, "ROLLBACK", &ignored);
+    run_script(base, "PRAGMA synchronous = NORMAL", &ignored);
     pthread_mutex_unlock(&store->lock);
     return result;
 }
 
-static int checkpoint(struct store *store, int mode, struct error *err)
+static int begin(struct store *base, bool synced, struct error *err)
+{
+    pthread_mutex_lock(&((struct sqlite *)base)->lock);
+
+    int r = run_script(
+        base, synced ? "PRAGMA synchronous = FULL; BEGIN IMMEDIATE" : "BEGIN IMMEDIATE", err);
+    return r < 0 ? end(base, r, err) : 0;
+}
+
+static int checkpoint(struct sqlite *store, int mode, struct error *err)
 {
     if (sqlite3_wal_checkpoint_v2(store->checkpoint_db, NULL, mode, NULL, NULL) != SQLITE_OK)
         return fail_sqlite(store->checkpoint_db, err);
     return 0;
 }
 
-int store_run_durably(struct store *store, const char *sql, const struct store_value *args,
-                      struct error *err)
-{
-    int r = store_begin(store, err);
-
-    return r < 0 ? r : store_end(store, store_run(store, sql, args, err), err);
-}
-
 /* secure_delete has zeroed the values in the newest pages; the older ones are in the log. */
-static int truncate_log(struct store *store, int patience_ms, struct error *err)
+static int truncate_log(struct sqlite *store, int patience_ms, struct error *err)
 {
     WITH_LOCK(&store->lock);
 
@@ -320,15 +255,17 @@ static int truncate_log(struct store *store, int patience_ms, struct error *err)
     return r;
 }
 
-int store_purge(struct store *store, struct error *err)
+static int purge(struct store *base, struct error *err)
 {
+    struct sqlite *store = (struct sqlite *)base;
     WITH_LOCK(&store->checkpoint_lock);
 
     return truncate_log(store, BUSY_TIMEOUT_MS, err);
 }
 
-int store_maintain(struct store *store, struct error *err)
+static int maintain(struct store *base, struct error *err)
 {
+    struct sqlite *store = (struct sqlite *)base;
     char now[TIMESTAMP_SIZE];
     WITH_LOCK(&store->checkpoint_lock);
 
@@ -342,5 +279,30 @@ int store_maintain(struct store *store, struct error *err)
 
     /* The first write after a checkpoint syncs the log's new header. Let it be this one. */
     return r < 0 ? r
-                 : setting_write(store, "checkpointed", clock_format(clock_unix_ms(), now), err);
+                 : setting_write(base, "checkpointed", clock_format(clock_unix_ms(), now), err);
+}
+
+int sqlite_open(const char *folder, struct store **ret_store, struct error *err)
+{
+    static const struct store_engine engine = {query, run_script, begin, end, purge, maintain, close_all};
+
+    /* Switching a new database to write-ahead mode does not wait for others, so they take turns. */
+    _auto_close_ int turn = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (turn < 0 || flock(turn, LOCK_EX) < 0)
+        return fail_errno(err, "open the store in %s", folder);
+
+    struct sqlite *store = xcalloc(1, sizeof *store);
+    _auto_store_ struct store *base = &store->base;
+    *store = (struct sqlite){
+        .base.engine = &engine,
+        .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
+        .checkpoint_lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    if (open_connection(folder, &store->db, err) < 0 ||
+        open_connection(folder, &store->checkpoint_db, err) < 0 || store_migrate(base, err) < 0)
+        return fail_context(err, "open the store in %s", folder);
+
+    sqlite3_wal_hook(store->db, note_log_size, store);
+    *ret_store = take_ptr(&base);
+    return 0;
 }

@@ -1,5 +1,6 @@
 /* The database. Callers write the SQL that SQLite and PostgreSQL share (TEXT, BIGINT and BYTEA
- * columns; $1, $2… for values), and only sqlite.c knows the engine. Safe from any thread. */
+ * columns; $1, $2… for values), and know no engine; postgres.h lists what differs there. Safe
+ * from any thread. */
 #pragma once
 
 #include "base/memory.h"
@@ -36,10 +37,21 @@ struct store_rows {
 #define _auto_store_ _cleanup_(store_close)
 #define _auto_rows_ _cleanup_(store_rows_free)
 
-/* Opens or makes the database in `folder`, and applies the migrations that it lacks. Several
- * processes may have it open. */
+/* In a store's folder, in place of a database: the URL of one on PostgreSQL. */
+#define STORE_LINK "database"
+
+/* Opens or makes the database in `folder`, or the one that it links to, and applies the migrations
+ * that it lacks. Several processes may have it open. */
 int store_open(const char *folder, struct store **ret_store, struct error *err);
+/* The same, but a `url` that is not NULL goes before the link. */
+int store_open_at(const char *folder, const char *url, struct store **ret_store, struct error *err);
 void store_close(struct store **store);
+
+/* The URL that store_open_at() would use, to be freed; NULL for SQLite. */
+int store_locate(const char *folder, const char *url, char **ret_url, struct error *err);
+int store_link(const char *folder, const char *url, struct error *err);
+/* Whether it is on PostgreSQL, where other nodes may use it too. */
+bool store_is_shared(const struct store *store);
 
 /* One statement, which must be a string constant: it is compiled once, and found again by its
  * address. Returns the number of rows changed; -EEXIST if a key is taken. Outside a transaction
