@@ -83,7 +83,7 @@ use_mirror() {
     [ -n "$3" ] || return 0
     mirror=$(printf %s "$3" | sed 's/[&#\\]/\\&/g')
     sed -i -E -e '/(archive|snapshot)[.]debian/b' \
-        -e "s#https?://[a-z.]+[.]debian[.]org/$2/?( |\$)#$mirror\\2#" "$1"
+        -e "s#https?://[a-z.]+[.]debian[.]org/$2/?( |\$)#$mirror\\1#" "$1"
 }
 
 require cat chmod chown grep ln mkdir rm sed tail

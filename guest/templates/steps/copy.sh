@@ -52,8 +52,8 @@ chown -hR "$owner" "$unpacked"
 # Of a pattern, what stands before its first wildcard is the folder that was meant.
 normalize "$source"
 if [ ! -e "$unpacked/$path" ] && [ ! -L "$unpacked/$path" ]; then
-    case $path in *[*?[{]*) ;; *) die "the upload has no '$source'" ;; esac
-    path=/${path%%[*?[{]*}
+    case $path in *[*?[\{]*) ;; *) die "the upload has no '$source'" ;; esac
+    path=/${path%%[*?[\{]*}
     path=${path%/*}
 fi
 
