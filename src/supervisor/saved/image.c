@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -19,6 +21,8 @@
 #define MANIFEST "manifest"
 #define FEATURES "sparse_super2,uninit_bg" /* no journal: it is whole before it has a name */
 #define READ_AHEAD_SECTORS (8 * MIB / 512)
+#define PREFETCH_STEP (2 * MIB)
+#define PREFETCH_MAX (1024 * MIB) /* more might leave the cache before its turn */
 #define SHARE_WAIT_MS 30000
 
 static bool is_name(struct slice name)
@@ -154,6 +158,26 @@ int saved_image_open(const struct instance *instance, const struct saved_order *
         manifest->exempt_count > GUEST_TASKS || manifest->template_root[PATH_MAX - 1])
         return fail(err, -EUCLEAN, "the saved state is damaged");
     return 0;
+}
+
+void saved_image_prefetch(const struct saved_image *image)
+{
+    if (fork() != 0)
+        return;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+
+    DIR *images = fdopendir(openat(image->folder, SAVED_MEMORY, O_RDONLY | O_CLOEXEC));
+    size_t left = PREFETCH_MAX;
+    for (const char *name; (name = directory_next(images));) {
+        _auto_close_ int fd = slice_starts_with(slice_of(name), "pages-")
+                                  ? openat(dirfd(images), name, O_RDONLY | O_CLOEXEC)
+                                  : -1;
+        for (off_t at = 0, size = lseek(fd, 0, SEEK_END); at < size && left > 0; at += PREFETCH_STEP) {
+            readahead(fd, at, PREFETCH_STEP);
+            left -= PREFETCH_STEP;
+        }
+    }
+    _exit(0);
 }
 
 int saved_image_delete(const struct instance *instance, const char *name, struct error *err)

@@ -149,6 +149,7 @@ static int restore_memory(struct restoring *restoring, struct error *err)
     struct cgroup_doors doors;
     struct criu criu;
 
+    saved_image_prefetch(restoring->image);
     roomy.memory_mb += UNSHARED_MAX_MB + GUEST_MEMORY_MB;
     criu_prepare(&criu, task, "restore");
     criu_add(&criu, "--restore-detached");

@@ -20,6 +20,7 @@
 #include "supervisor/saved/survey.h"
 
 #define ATTEMPTS 3
+#define PLACES_MAX 64
 #define SLACK_MB 512 /* the guest, the pages shared with a zygote, and CRIU's own records */
 #define BORROWED_MAX (512 * KIB)
 
@@ -105,11 +106,23 @@ static int copy_files_after_dump(struct criu *criu, const char *stage, pid_t pid
                ?: files_copy(root, &GUEST_TOOLS[1], saving->image.folder, err);
 }
 
+/* An overlay has no file handles, so CRIU searches for what inotify watches. The folders that have
+ * changed are the likely places, and far smaller than the whole. */
+static void add_places_to_search(struct criu *criu, int disk_mount_fd)
+{
+    _auto_closedir_ DIR *changed = fdopendir(openat(disk_mount_fd, ROOTFS_UPPER, O_RDONLY | O_CLOEXEC));
+    const char *name;
+
+    for (size_t i = 0; i < PLACES_MAX && (name = directory_next(changed)); i++)
+        if (strcmp(name, "usr") != 0)
+            criu_add(criu, "--irmap-scan-path=/%s", name);
+    criu_add(criu, "--irmap-scan-path=/home");
+    criu_add(criu, "--irmap-scan-path=/tmp");
+    criu_add(criu, "--irmap-scan-path=/.");
+}
+
 static void add_dump_options(struct criu *criu, const struct saving *saving)
 {
-    /* An overlay has no file handles, so what inotify watches is sought, in the likely places first. */
-    static const char *const watched[] = {"/home", "/tmp", "/root", "/code", "/app", "/."};
-
     criu_add(criu, "--tree=%d", saving->source->guest_pid);
     criu_add(criu, "--freeze-cgroup=" CRIU_MOUNTS "/freezer");
     criu_add(criu, "--leave-running");
@@ -117,8 +130,7 @@ static void add_dump_options(struct criu *criu, const struct saving *saving)
     criu_add(criu, "--skip-in-flight");
     criu_add(criu, "--link-remap");
     criu_add(criu, "--ghost-limit=2047M");
-    for (size_t i = 0; i < ARRAY_SIZE(watched); i++)
-        criu_add(criu, "--irmap-scan-path=%s", watched[i]);
+    add_places_to_search(criu, saving->source->disk_mount_fd);
 }
 
 /* The processes that restore themselves are not root, and reach these by a descriptor. */
