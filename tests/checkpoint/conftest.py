@@ -1,0 +1,29 @@
+"""A fork is the shortest way through a save and a restore, so these tests use that."""
+
+import subprocess
+from contextlib import suppress
+
+import pytest
+
+from harness import CACHE, ROOT
+
+
+@pytest.fixture(scope="session", autouse=True)
+def tools_tree():
+    subprocess.run([ROOT / "guest/templates/build", "--cache", CACHE, "tools"], check=True)
+
+
+@pytest.fixture
+def fork(cleanup):
+    def kill(child):
+        with suppress(Exception):
+            child.kill()
+
+    def make(parent):
+        [child] = parent.fork(timeout=300)
+        if isinstance(child, Exception):
+            raise child
+        cleanup.callback(kill, child)
+        return child
+
+    return make
