@@ -21,7 +21,7 @@ def _per_cpu_free_mib() -> float:
     return sum(map(int, counts)) * resource.getpagesize() / MIB
 
 
-def _available_mib() -> float:
+def available_mib() -> float:
     """Once teardown and the kernel's counters have settled."""
     time.sleep(2)
     readings = []
@@ -36,19 +36,19 @@ def _per_sandbox(bench: Bench, count: int) -> float:
     with bench.own_server("--pool", "0") as server:
         bench.await_zygote(server)
         client = bench.connect(server)
-        before = _available_mib()
+        before = available_mib()
         for _ in range(count):
             expect(client.create(PYTHON_TEMPLATE).run_cell(CELL)["text"], "6")
-        return (before - _available_mib()) / count
+        return (before - available_mib()) / count
 
 
 def _per_ipykernel(bench: Bench, count: int) -> float:
     root = jupyter.prepare_root(bench)
     with ExitStack() as kernels:
-        before = _available_mib()
+        before = available_mib()
         for _ in range(count):
             expect(kernels.enter_context(jupyter.Kernel(root)).run_cell(CELL)["text/plain"], "6")
-        return (before - _available_mib()) / count
+        return (before - available_mib()) / count
 
 
 def memory(bench: Bench) -> Iterator[Comparison]:
@@ -62,10 +62,10 @@ def memory(bench: Bench) -> Iterator[Comparison]:
 def pool_memory(bench: Bench) -> list[Comparison]:
     costs = []
     for pool in 0, bench.pool:
-        before = _available_mib()
+        before = available_mib()
         with bench.own_server("--pool", str(pool)) as server:
             bench.await_zygote(server)
-            costs.append(before - _available_mib())
+            costs.append(before - available_mib())
     bench.note(
         f"An idle server with its zygotes takes {costs[0]:.0f} MiB, and a pool of {bench.pool} "
         f"for each built template {costs[1] - costs[0]:.0f} MiB more."

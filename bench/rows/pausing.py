@@ -13,7 +13,7 @@ ROWS_IN_FRAME = 1_250_000
 FILL = f"import numpy, pandas\nframe = pandas.DataFrame(numpy.random.rand({ROWS_IN_FRAME}, 10))\n0"
 
 
-def _check(sandbox: Sandbox) -> None:
+def check_frame(sandbox: Sandbox) -> None:
     expect(sandbox.run_cell("len(frame)")["text"], str(ROWS_IN_FRAME))
 
 
@@ -36,7 +36,7 @@ def frozen(bench: Bench) -> Iterator[Comparison]:
             pauses.append(milliseconds(functools.partial(client.act, sandbox.id, "pause")))
             time.sleep(REFILL_S)
             resumes.append(milliseconds(functools.partial(client.act, sandbox.id, "connect")))
-            _check(sandbox)
+            check_frame(sandbox)
     yield Comparison("Pause", pauses, "a create from the pool", creates, TimesLess(1))
     yield Comparison("Resume from frozen", resumes, "a create from the pool", creates, TimesLess(1))
 
