@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <netinet/in.h>
+#include <string.h>
 #include <sys/eventfd.h>
 
 #include "base/fd.h"
