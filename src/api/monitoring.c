@@ -12,19 +12,24 @@
 #include "store/audit.h"
 
 #define METRICS_MAX (64 * MIB)
-#define LIVE_BY_TEAM(value)                                                                  \
+#define LIVE_BY_TEAM(value, depth)                                                           \
     "SELECT name, CAST(" value " AS BIGINT) FROM sandboxes JOIN teams ON teams.id = team_id" \
-    " WHERE cause = 0 GROUP BY name"
+    " WHERE cause = 0 AND depth " depth " GROUP BY name"
 
 /* Each query gives a team's name, which needs no escaping, and its value. */
 static const struct gauge {
     const char *name, *help, *sql;
     double unit;
 } gauges[] = {
-    {"areia_sandboxes", "Sandboxes that have not ended.", LIVE_BY_TEAM("count(*)"), 1},
-    {"areia_sandbox_cpus", "The sum of their CPU limits.", LIVE_BY_TEAM("sum(cpu)"), 1},
+    {"areia_sandboxes", "Sandboxes that run.", LIVE_BY_TEAM("count(*)", "= 0"), 1},
+    {"areia_sandbox_cpus", "The sum of their CPU limits.", LIVE_BY_TEAM("sum(cpu)", "= 0"), 1},
     {"areia_sandbox_memory_bytes", "The sum of their memory limits.",
-     LIVE_BY_TEAM("sum(memory_mb)"), MIB},
+     LIVE_BY_TEAM("sum(memory_mb)", "= 0"), MIB},
+    {"areia_paused_sandboxes", "Sandboxes that are paused.", LIVE_BY_TEAM("count(*)", "<> 0"), 1},
+    {"areia_saved_bytes", "The disk space of paused sandboxes and snapshots.",
+     "SELECT name, CAST(sum(bytes) AS BIGINT) FROM saved_states JOIN teams ON teams.id = team_id"
+     " GROUP BY name",
+     1},
     {"areia_credits", "The balance of a metered team.",
      "SELECT name, balance FROM credit_balances JOIN teams ON teams.id = team_id", 1e-6},
 };

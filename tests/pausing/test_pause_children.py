@@ -73,6 +73,10 @@ def test_a_snapshot_is_a_template_that_outlasts_its_source(server, make_sandbox)
     with pytest.raises(e2b.SandboxException, match="holds its team's secrets"):
         Sandbox.create("default/counting", api_key=stranger)
     assert Sandbox.list_snapshots(api_key=stranger).next_items() == []
+    for action in "fork", "snapshots", "pause", "connect", "resume", "paused-retention":
+        method, path = "PUT" if "-" in action else "POST", f"/sandboxes/{child.sandbox_id}/{action}"
+        assert server.request(method, path, headers={"X-API-Key": stranger}).status_code == 404
+        assert server.request(method, path).status_code != 404
 
 
 def test_a_snapshot_without_memory_boots_on_its_files(server, make_sandbox):
@@ -87,9 +91,11 @@ def test_a_snapshot_without_memory_boots_on_its_files(server, make_sandbox):
             "made\nkept\n",
         )
     assert len(source.commands.list()) == 1
-    before = len(images(server))
+    sql = "SELECT id FROM saved_states WHERE sandbox_id = ?"
+    [(saved_id,)] = query(server, sql, source.sandbox_id)
     assert Sandbox.delete_snapshot(snapshot.snapshot_id)
-    assert len(images(server)) == before - 1
+    assert query(server, sql, source.sandbox_id) == []
+    wait_until(lambda: saved_id not in str(images(server)))
 
 
 def test_a_slow_start_command_runs_once(server, make_sandbox):

@@ -37,8 +37,8 @@ def found_on_disk(server, needle):
     return any(needle in part for path in files for part in host.stored_bytes(path))
 
 
-@pytest.mark.parametrize("cycles", [8, pytest.param(50, marks=pytest.mark.long)])
-def test_a_counter_goes_through_cycles_and_a_reboot(make_server, cycles):
+def test_a_counter_goes_through_fifty_cycles_and_a_reboot(make_server):
+    cycles = 50
     server = make_server(*AT_ONCE)
     sandbox = Sandbox.create("base")
     start_counter(sandbox)
