@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from pathlib import Path
 
 from e2b import Template
 
@@ -11,12 +12,8 @@ from bench.report import Comparison, TimesLess
 SOURCES = 20
 
 
-def rebuild(bench: Bench) -> Iterator[Comparison]:
-    """The steps use no network, which would only make a first build slower."""
-    context = bench.folder / "context"
-    context.mkdir()
-    for number in range(SOURCES):
-        (context / f"part{number}.c").write_text(f"int part{number}(void) {{ return {number}; }}\n")
+def _build(context: Path, *, skip_cache: bool = False) -> None:
+    """The SDK remembers skip_cache in the template, so each build describes it anew."""
     template = (
         Template(file_context_path=context)
         .from_base_image()
@@ -25,10 +22,19 @@ def rebuild(bench: Bench) -> Iterator[Comparison]:
         .copy("*.c", "src/")
         .run_cmd("gcc -O2 -shared -fPIC -o parts.so src/*.c")
     )
+    Template.build(template, "bench", skip_cache=skip_cache)
 
-    with bench.own_server() as server, server.activated():
-        build = functools.partial(Template.build, template, "bench")
-        fresh = functools.partial(build, skip_cache=True)
+
+def rebuild(bench: Bench) -> Iterator[Comparison]:
+    """The steps use no network, which would only make a first build slower."""
+    context = bench.folder / "context"
+    context.mkdir()
+    for number in range(SOURCES):
+        (context / f"part{number}.c").write_text(f"int part{number}(void) {{ return {number}; }}\n")
+
+    with bench.own_server("--pool", "0") as server, server.activated():
+        build = functools.partial(_build, context)
+        fresh = functools.partial(_build, context, skip_cache=True)
         first = [milliseconds(fresh) for _ in range(bench.count(3, 1))]
         cached = [milliseconds(build) for _ in range(bench.count(20))]
         with bench.connect(server).create("bench") as sandbox:
