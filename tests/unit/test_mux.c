@@ -9,12 +9,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <cmocka.h>
-
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/thread.h"
 #include "vm/mux_private.h"
+
+#include <cmocka.h>
 
 #define PATIENCE_MS 60000
 #define BULK_BYTES (8 * MUX_WINDOW + 1)
