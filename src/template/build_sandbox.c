@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "base/utf8.h"
-#include "sandbox/isolation.h"
 #include "sandbox/lifecycle.h"
 #include "template/build.h"
 
@@ -172,20 +171,6 @@ static int capture(const struct stage *stage, struct layer *ret_layer, struct er
                                     ret_layer, err);
 }
 
-/* The host never mounts a disk that a VM has written, and no weaker level may stand in. */
-static int check_level(const struct build *build, struct error *err)
-{
-    uint32_t level = 0;
-
-    if (isolation_choose(build->builder->setup.instance, &build->team, NULL, &level, err) < 0)
-        return err->code;
-    if (level != ISOLATION_NAMESPACE)
-        return fail(err, -ENOSYS,
-                    "this team's sandboxes are microVMs, whose changes cannot be made a layer; "
-                    "build in a team at the namespace level, and share the template");
-    return 0;
-}
-
 int build_perform(struct build *build, const json_t *identity, const struct action *action,
                   struct error *err)
 {
@@ -193,7 +178,7 @@ int build_perform(struct build *build, const json_t *identity, const struct acti
     _auto_stage_ struct stage stage = {build, action};
     struct layer layer;
 
-    if (check_level(build, err) < 0 || stage_open(&stage, action->template, err) < 0)
+    if (stage_open(&stage, action->template, err) < 0)
         return err->code;
     if (action->input.len &&
         sandbox_write_file(all, stage.sandbox, STEP_INPUT, action->input, stage.deadline, err) < 0)

@@ -219,10 +219,3 @@ def test_a_build_has_its_teams_network(build, name, make_team, server):
         "GET", f"/v2/sandboxes/{ended[0]['sandboxID']}/logs", headers={"X-API-Key": key}
     )
     assert "the team's network ceiling is 'none'" in log.text
-
-
-def test_a_team_of_microvms_gets_no_weaker_sandbox(build, name, make_team):
-    _, key = make_team("--isolation", "microvm")
-
-    with pytest.raises(BuildException, match=r"step 1 .* sandboxes are microVMs"):
-        build(saying("x"), name, api_key=key)

@@ -230,6 +230,20 @@ def test_a_vm_outlives_the_server_and_a_write_out(server, make_sandbox):
     assert run(vm, look).split() == ["memory", "disk", "workspace"]
 
 
+@pytest.mark.long
+def test_a_vm_team_builds_in_vms(server):
+    server.admin("team", "create", "builders", "--isolation", "microvm")
+    key = server.admin("key", "create", "--team", "builders").stdout.strip()
+    step = "uname -r >/built-on; rm /etc/issue; mv /etc/apt /etc/moved; ln /built-on /linked"
+    recipe = e2b.Template().from_template("base").run_cmd(step, user="root")
+    e2b.Template.build(recipe, "in-a-vm", api_key=key)
+
+    with e2b.Sandbox.create("in-a-vm", api_key=key, request_timeout=600) as built:
+        assert run(built, "cat /linked") == run(built, "uname -r") != os.uname().release
+        found = run(built, "ls -d /etc/{issue,apt,moved/sources.list} 2>/dev/null; true")
+        assert found == "/etc/moved/sources.list"
+
+
 def test_doctor_boots_a_vm():
     command = [AREIA, "doctor", "--cache", CACHE, "--vm-accel", "tcg"]
     assert "ok       micro-VMs: Linux booted" in subprocess.check_output(command, text=True)

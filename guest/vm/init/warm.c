@@ -52,7 +52,7 @@ void warmers_start(const struct warmers *warmers, const struct vm_plan *plan, in
     char *python[] = {"python3", GUEST_TOOLS "/kernels/python/snapshot.py",
                       (char *)plan->warm_modules, NULL};
 
-    if (plan->errand == VM_BAKE)
+    if (plan->trusted)
         start(shell, warmers->theirs[WARM_SHELL], -1, -1);
     if (plan->warm)
         start(python, warmers->theirs[WARM_KERNEL], kernel_socket, workload_door);

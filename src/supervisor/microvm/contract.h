@@ -47,6 +47,7 @@ struct vm_plan {
     uint32_t warm;
     struct sandbox_size machine; /* what the snapshot was booted for */
     struct sandbox_size size;    /* the part of that which this sandbox gets */
+    uint32_t trusted;            /* its template's programs may run in a snapshot */
     char warm_modules[1024];
     char child_id[SANDBOX_ID_SIZE]; /* for VM_RESUME, unless it is the same sandbox */
     /* The VM confines its workload as the host would. */

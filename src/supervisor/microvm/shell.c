@@ -33,7 +33,7 @@ static int attach(int tree, struct mount_attr attributes, const char *target, st
 {
     attributes.attr_set |= MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC;
     attributes.propagation = MS_PRIVATE;
-    rmdir(target);
+    rmdir(target); /* a restored shell has it, unless it put something else there */
     if (tree < 0 || mkdir(target, 0755) < 0 ||
         mount_setattr(tree, "", AT_EMPTY_PATH, &attributes, sizeof attributes) < 0 ||
         move_mount(tree, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH) < 0)

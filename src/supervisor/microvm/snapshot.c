@@ -38,6 +38,7 @@ struct vm_plan snapshot_plan(const struct snapshot_recipe *recipe, enum vm_erran
     struct vm_plan plan = {errand, recipe->accel, recipe->warm_modules != NULL, machine,
                            errand == VM_BAKE ? machine : recipe->size};
 
+    plan.trusted = errand == VM_BAKE && (plan.warm || !stack_is_layered(recipe->template_root));
     slice_copy(slice_of(recipe->warm_modules), plan.warm_modules, sizeof plan.warm_modules);
     return plan;
 }
