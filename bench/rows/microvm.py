@@ -99,7 +99,9 @@ def microvm(bench: Bench) -> Iterator[Comparison]:
     yield Comparison("VM: the same with no pool", drained, peer, [boot], TimesLess())
     work = "VM: create and first pandas cell"
     yield Comparison(work, cells, "cold boot and import", [boot_and_import], TimesLess(20))
-    yield Comparison("VM: memory of an idle clone", [clone], "a booted VM", [booted], TimesLess(2), "MiB")
+    yield Comparison(
+        "VM: memory of an idle clone", [clone], "a booted VM", [booted], TimesLess(2), "MiB"
+    )
     bench.note(f"Of an idle clone's {clone:.0f} MiB, {emulator:.0f} are the emulator's own.")
     verdict = "under" if statistics.median(commands) < 1000 else "**not** under"
     bench.note(f"A VM's create and first command take {verdict} the target of a second.")

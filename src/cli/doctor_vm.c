@@ -79,8 +79,8 @@ int doctor_boot_vm(const char *cache, const char *accel_name, struct error *err)
     waitpid(qemu, NULL, 0);
 
     if (strstr(buffer_text(&console), BOOTED)) {
-        (void)snprintf(err->message, sizeof err->message, "Linux booted under %s in %.1f s", accel_name,
-                    (double)(clock_now_ms() - started) / 1000);
+        (void)snprintf(err->message, sizeof err->message, "Linux booted under %s in %.1f s",
+                       accel_name, (double)(clock_now_ms() - started) / 1000);
         return 0;
     }
     if (r == -ETIMEDOUT)

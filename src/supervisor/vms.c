@@ -19,7 +19,8 @@
 int vm_check_spec(const struct sandbox_spec *spec, struct error *err)
 {
     if (spec->isolation != ISOLATION_MICROVM)
-        return spec->isolation < ISOLATION_COUNT ? 0 : fail(err, -EINVAL, "no such isolation level");
+        return spec->isolation < ISOLATION_COUNT ? 0
+                                                 : fail(err, -EINVAL, "no such isolation level");
 #ifndef __x86_64__
     return fail(err, -EINVAL, "the microvm level needs an x86-64 host");
 #endif
@@ -36,12 +37,11 @@ static struct snapshot_recipe recipe_of(const struct supervisor *supervisor,
     uint32_t accel = VM_ACCEL_KVM;
 
     vm_accel_parse(supervisor->settings->vm_accel, &accel, &(struct error){0});
-    return (struct snapshot_recipe){template->root, template->warm_modules,
-                                    accel, *size};
+    return (struct snapshot_recipe){template->root, template->warm_modules, accel, *size};
 }
 
 static int bake(const struct supervisor *supervisor, const struct template *template,
-            const struct sandbox_size *size, struct error *err)
+                const struct sandbox_size *size, struct error *err)
 {
     const struct snapshot_recipe recipe = recipe_of(supervisor, template, size);
 
@@ -122,7 +122,8 @@ static int start_baker(struct supervisor *supervisor, const struct sandbox_spec 
     struct worker_report report = {0};
     struct template *template;
 
-    int r = template_find(supervisor, spec->template_name, &template, err) ?: worker_fork(-1, ret_fd, err);
+    int r = template_find(supervisor, spec->template_name, &template, err)
+                ?: worker_fork(-1, ret_fd, err);
     if (r != 0)
         return r;
     report.error.code = bake(supervisor, template, &spec->size, &report.error);
@@ -133,7 +134,7 @@ static void start_baking(struct supervisor *supervisor, const struct sandbox_spe
 {
     struct oven *oven = &supervisor->oven;
     struct error err;
-    int fd;
+    int fd = -1;
 
     log_info("booting a VM of %s, once, for its snapshot", spec->template_name);
     *oven = (struct oven){.spec = *spec};
@@ -146,7 +147,8 @@ static void start_baking(struct supervisor *supervisor, const struct sandbox_spe
     watch_start(supervisor, &oven->worker, fd, on_baked, NULL);
 }
 
-static int prepare(struct supervisor *supervisor, const struct template *template, struct error *err)
+static int prepare(struct supervisor *supervisor, const struct template *template,
+                   struct error *err)
 {
     if (vm_check_spec(&template->pooled, err) < 0)
         return err->code;
@@ -170,7 +172,8 @@ void vms_prepare(struct supervisor *supervisor)
         return;
     /* Even with no pool, one boot must show that VMs work here. */
     int r = template_find(supervisor, "base", &base, &err);
-    for (size_t i = 0; r == 0 && i < supervisor->template_count && supervisor->mode == MODE_SERVING; i++)
+    for (size_t i = 0; r == 0 && i < supervisor->template_count && supervisor->mode == MODE_SERVING;
+         i++)
         r = prepare(supervisor, supervisor->templates[i], &err);
     if (r < 0) {
         supervisor->failure = err;
@@ -211,7 +214,8 @@ void vms_tend(struct supervisor *supervisor)
             wanted_since = sandbox->asked_at;
         }
         if (sandbox->asked_at < now - CREATOR_PATIENCE_MS) {
-            fail(&late, -EBUSY, "the first VM of this template and size is still booting; try again");
+            fail(&late, -EBUSY,
+                 "the first VM of this template and size is still booting; try again");
             turn_away(supervisor, sandbox, &late);
         }
     }

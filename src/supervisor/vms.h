@@ -10,7 +10,8 @@ static inline bool sandbox_is_vm(const struct sandbox *sandbox)
 
 int vm_check_spec(const struct sandbox_spec *spec, struct error *err);
 
-/* A VM stays queued until its snapshot exists. One worker at a time bakes those that are missing. */
+/* A VM stays queued until its snapshot exists. One worker at a time bakes those that are missing.
+ */
 bool vm_awaits_snapshot(struct supervisor *supervisor, const struct sandbox *sandbox);
 void vms_tend(struct supervisor *supervisor);
 /* If every sandbox is to be a VM: runs the event loop until the templates in use have snapshots,
@@ -22,7 +23,8 @@ void vms_stop_baking(struct supervisor *supervisor);
 int vm_launch(const struct supervisor *supervisor, const struct template *template,
               const struct record *record, struct launched *launched, struct error *err);
 
-/* Asks the monitor to fetch the list of changed files and exit. vms_tend() kills one that is late. */
+/* Asks the monitor to fetch the list of changed files and exit. vms_tend() kills one that is late.
+ */
 void vm_dismiss(struct supervisor *supervisor, struct sandbox *sandbox);
 /* Why the monitor has exited by itself. */
 enum end_cause vm_end_cause(const struct supervisor *supervisor, const struct sandbox *sandbox);

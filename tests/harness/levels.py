@@ -28,8 +28,13 @@ REPRESENTATIVE = {
     "test_a_websocket_lasts_until_its_sandbox_ends",
 }
 
-# With what stands in for each in tests/microvm, or why nothing has to.
-NOT_FOR_VMS: dict[str, str] = {}
+ONLY_SHELL_IN_SIGHT = "the host sees only the VM's shell; tests/microvm looks at that"
+NOT_FOR_VMS = {
+    "test_the_warm_kernel_cannot_write_to_the_template_that_it_came_from": "there is no zygote",
+    "test_contents_and_names_reach_the_disk_encrypted": ONLY_SHELL_IN_SIGHT,
+    "test_metadata_does_not_reach_the_disk_in_clear": ONLY_SHELL_IN_SIGHT,
+    "test_transfers_take_constant_memory[5 GiB]": "emulated, it takes too long",
+}
 
 
 def qemu_pid(server: Server, sandbox_id: str) -> int | None:
@@ -62,5 +67,5 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Func
         config.hook.pytest_deselected(items=others)
         items[:] = [item for item in items if item.originalname in REPRESENTATIVE]
     for item in items:
-        if reason := NOT_FOR_VMS.get(item.originalname):
+        if reason := NOT_FOR_VMS.get(item.name):
             item.add_marker(pytest.mark.skip(reason=f"not at the microvm level: {reason}"))

@@ -106,7 +106,7 @@ def test_qemu_is_confined_and_has_no_network_card(server, make_sandbox):
         assert os.readlink(f"/proc/{qemu}/ns/{kind}") != os.readlink(f"/proc/self/ns/{kind}")
     assert "-netdev" not in Path(f"/proc/{qemu}/cmdline").read_text()
     with pytest.raises(OSError, match="Read-only"):
-        Path(f"/proc/{qemu}/root/snapshot/memory").open("r+b")
+        os.open(f"/proc/{qemu}/root/snapshot/memory", os.O_RDWR)
 
 
 def test_clones_share_no_randomness_and_know_the_time(make_sandbox):
@@ -224,7 +224,9 @@ def test_a_vm_outlives_the_server_and_a_write_out(server, make_sandbox):
     assert run(vm, look).split() == ["memory", "disk", "workspace"]
 
     vm.pause()
-    wait_until(lambda: details(server, vm).get("pauseDepth") == "disk", "the write-out", timeout=120)
+    wait_until(
+        lambda: details(server, vm).get("pauseDepth") == "disk", "the write-out", timeout=120
+    )
     wait_until(lambda: qemu_pid(server, vm.sandbox_id) is None, "QEMU to end")
     vm.connect()
     assert run(vm, look).split() == ["memory", "disk", "workspace"]

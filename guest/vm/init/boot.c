@@ -19,7 +19,8 @@ static int mount_at(const char *source, const char *target, const char *type, un
 {
     if (directory_make(target, 0755, err) < 0)
         return err->code;
-    return mount(source, target, type, flags, options) < 0 ? fail_errno(err, "mount %s", target) : 0;
+    return mount(source, target, type, flags, options) < 0 ? fail_errno(err, "mount %s", target)
+                                                           : 0;
 }
 
 /* pivot_root() refuses to leave the initramfs itself, but not a bind mount of it. */
@@ -96,7 +97,8 @@ int boot_mount_disks(struct machine *machine, struct error *err)
         mount_at(disk, DISK, "ext4", 0, "nobarrier,noinit_itable,discard", err) < 0)
         return err->code;
     machine->disk = open(DISK, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (machine->disk < 0 || (mkdirat(machine->disk, IMAGE_SECRET_FOLDER, 0700) < 0 && errno != EEXIST))
+    if (machine->disk < 0 ||
+        (mkdirat(machine->disk, IMAGE_SECRET_FOLDER, 0700) < 0 && errno != EEXIST))
         return fail_errno(err, "lay out the disk");
     shelf_clear_overlay();
     return 0;

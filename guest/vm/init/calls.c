@@ -33,7 +33,8 @@ static int mount_workspace(const struct errand *errand, int *ret_mount_fd, struc
 
     *share = *errand;
     share->call.kind = VM_CALL_SHARE;
-    return share_mount((struct share_dialer){dial_share, share}, share->call.read_only, ret_mount_fd, err);
+    return share_mount((struct share_dialer){dial_share, share}, share->call.read_only,
+                       ret_mount_fd, err);
 }
 
 static int export_changes(const struct machine *machine, int fd, struct error *err)

@@ -102,7 +102,14 @@ static void relay_log(struct machine *machine)
 
 static int serve(struct machine *machine, struct error *err)
 {
-    enum { LINK, GUEST, LOG, TCP4, TCP6, DNS };
+    enum {
+        LINK,
+        GUEST,
+        LOG,
+        TCP4,
+        TCP6,
+        DNS
+    };
     struct pollfd watched[] = {
         [LINK] = {mux_descriptor(machine->mux), POLLIN},
         [GUEST] = {machine->guest_pidfd, POLLIN},
@@ -140,7 +147,8 @@ static int boot(struct machine *machine, struct error *err)
 
     /* Moving pages about in the background would unshare them from the snapshot. */
     if (file_printf(AT_FDCWD, "/proc/sys/vm/compaction_proactiveness", err, "0") < 0 ||
-        boot_mount_disks(machine, err) < 0 || sandbox_build(machine, err) < 0 || shelf_return_key(machine, err) < 0)
+        boot_mount_disks(machine, err) < 0 || sandbox_build(machine, err) < 0 ||
+        shelf_return_key(machine, err) < 0)
         return err->code;
     sync();
     mux_hold(machine->mux, BYTES_OF((struct note){NOTE_ASLEEP}));

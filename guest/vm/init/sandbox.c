@@ -78,7 +78,8 @@ static int become_guest(const struct machine *machine, struct luggage *luggage, 
 
 static int assemble_root(const struct machine *machine, struct error *err)
 {
-    _auto_close_ int disk = open_tree(machine->disk, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+    _auto_close_ int disk =
+        open_tree(machine->disk, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
     const struct rootfs_parts parts = {
         .template_root = TEMPLATE,
         .disk_mount_fd = disk,
@@ -110,7 +111,8 @@ int sandbox_build(struct machine *machine, struct error *err)
     /* The root is read-only while things warm up, so that they leave no files. */
     if (network_raise_loopback(err) < 0 || redirect_apply(&machine->plan.redirect, err) < 0 ||
         redirect_listen(machine->listeners, err) < 0 || assemble_root(machine, err) < 0 ||
-        set_root_mode("ro", err) < 0 || warmers_prepare(&machine->warmers, err) < 0 || pack_luggage(machine, &luggage, err) < 0)
+        set_root_mode("ro", err) < 0 || warmers_prepare(&machine->warmers, err) < 0 ||
+        pack_luggage(machine, &luggage, err) < 0)
         return err->code;
 
     machine->guest_pid =

@@ -61,7 +61,8 @@ static int carry_out_plan(struct monitor *monitor)
     if (caller < 0)
         return -ECANCELED;
     if (r == 0)
-        r = monitor->plan.errand == VM_BAKE ? monitor_bake(monitor, &err) : monitor_restore(monitor, &err);
+        r = monitor->plan.errand == VM_BAKE ? monitor_bake(monitor, &err)
+                                            : monitor_restore(monitor, &err);
     if (r < 0)
         add_complaint(&monitor->qemu, &err);
     err.code = r;

@@ -33,7 +33,8 @@ static inline bool monitor_has_heard(const struct monitor *monitor, enum note_ki
 int monitor_start_vm(struct monitor *monitor, struct error *err);
 int monitor_await(struct monitor *monitor, enum note_kind kind, int64_t patience_ms,
                   struct error *err);
-/* Until SIGTERM or the VM's end. -EPIPE: it crashed. -ETIMEDOUT: it hung. -EPROTO: it sent garbage. */
+/* Until SIGTERM or the VM's end. -EPIPE: it crashed. -ETIMEDOUT: it hung. -EPROTO: it sent garbage.
+ */
 int monitor_serve(struct monitor *monitor, struct error *err);
 
 /* snapshot.c */

@@ -35,26 +35,30 @@ static const struct {
 };
 
 /* With init_on_alloc, setting memory aside (see init/wake.c) would touch all of it. */
-#define LINUX_OPTIONS                                                                          \
-    "console=hvc0 loglevel=1 panic=-1 oops=panic reboot=t pci=off no_timer_check nowatchdog "  \
+#define LINUX_OPTIONS                                                                         \
+    "console=hvc0 loglevel=1 panic=-1 oops=panic reboot=t pci=off no_timer_check nowatchdog " \
     "cryptomgr.notests init_on_alloc=0 transparent_hugepage=madvise"
 
-#define MACHINE                                                                                   \
-    "qemu-system-x86_64 -nodefaults -no-user-config -display none -no-reboot"                     \
-    " -sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny"           \
-    " -M microvm,acpi=on,pcie=off,usb=off,pit=off,pic=off,isa-serial=off,dump-guest-core=off,mem-merge=off"     \
-    " -M memory-backend=ram -global virtio-mmio.force-legacy=off"                                 \
-    " -chardev socket,id=link,fd=3 -chardev socket,id=qmp,fd=4 -chardev socket,id=console,fd=5"   \
-    " -mon qmp,mode=control -device virtio-serial-device,max_ports=2"                             \
-    " -device virtconsole,chardev=console -device virtserialport,chardev=link,name=" LINK_PORT_NAME
+#define MACHINE                                                                                 \
+    "qemu-system-x86_64 -nodefaults -no-user-config -display none -no-reboot"                   \
+    " -sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny"         \
+    " -M "                                                                                      \
+    "microvm,acpi=on,pcie=off,usb=off,pit=off,pic=off,isa-serial=off,dump-guest-core=off,mem-"  \
+    "merge=off"                                                                                 \
+    " -M memory-backend=ram -global virtio-mmio.force-legacy=off"                               \
+    " -chardev socket,id=link,fd=3 -chardev socket,id=qmp,fd=4 -chardev socket,id=console,fd=5" \
+    " -mon qmp,mode=control -device virtio-serial-device,max_ports=2"                           \
+    " -device virtconsole,chardev=console -device "                                             \
+    "virtserialport,chardev=link,name=" LINK_PORT_NAME
 
 #define BOOT " -kernel /boot/vmlinuz -initrd " SHELL_INITRAMFS
 
 /* The disks do not outlive their key, so nothing is ever synced. */
-#define DISKS                                                                                     \
-    " -blockdev file,node-name=template,locking=off,read-only=on,filename=" SHELL_SNAPSHOT        \
-    "/" SNAPSHOT_ROOT_IMAGE " -device virtio-blk-device,drive=template,serial=template"           \
-    " -blockdev file,node-name=disk,locking=off,cache.no-flush=on,discard=unmap,filename=" SHELL_DISK \
+#define DISKS                                                                              \
+    " -blockdev file,node-name=template,locking=off,read-only=on,filename=" SHELL_SNAPSHOT \
+    "/" SNAPSHOT_ROOT_IMAGE " -device virtio-blk-device,drive=template,serial=template"    \
+    " -blockdev "                                                                          \
+    "file,node-name=disk,locking=off,cache.no-flush=on,discard=unmap,filename=" SHELL_DISK \
     " -device virtio-blk-device,drive=disk,serial=disk,werror=report"
 
 /* An emulated VM reads the host's counter, and on a busy host Linux fails to time it. */
@@ -79,7 +83,8 @@ static unsigned long measure_tsc_khz(void)
 static void describe_machine(const struct vm_plan *plan, struct buffer *words)
 {
     static const char *const origins[] = {
-        [VM_RESTORE] = "file,mem-path=" SNAPSHOT_MEMORY ",share=off,readonly=on,rom=off -incoming defer",
+        [VM_RESTORE] =
+            "file,mem-path=" SNAPSHOT_MEMORY ",share=off,readonly=on,rom=off -incoming defer",
         [VM_RESUME] = "ram -incoming defer",
         [VM_REBOOT] = "ram" BOOT,
         [VM_BAKE] = "file,mem-path=" SNAPSHOT_MEMORY ",share=on" BOOT,
@@ -88,7 +93,8 @@ static void describe_machine(const struct vm_plan *plan, struct buffer *words)
 
     buffer_printf(words, MACHINE DISKS " %s -smp %u -m %u", accelerators[plan->accel].qemu,
                   plan->machine.cpu, ram_mb);
-    buffer_printf(words, " -object size=%uM,id=ram,qom-type=memory-backend-%s", ram_mb, origins[plan->errand]);
+    buffer_printf(words, " -object size=%uM,id=ram,qom-type=memory-backend-%s", ram_mb,
+                  origins[plan->errand]);
 }
 
 static void exec_qemu(const struct vm_plan *plan, int link, int control, int console)

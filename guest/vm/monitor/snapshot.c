@@ -66,8 +66,8 @@ static int start_booting(struct monitor *monitor, struct error *err)
 {
     if (make_parts(err) < 0)
         return err->code;
-    if (monitor->plan.errand == VM_BAKE &&
-        (copy_disk(BLANK_DISK, SHELL_DISK, err) < 0 || create_for_qemu(SNAPSHOT_MEMORY, NULL, err) < 0))
+    if (monitor->plan.errand == VM_BAKE && (copy_disk(BLANK_DISK, SHELL_DISK, err) < 0 ||
+                                            create_for_qemu(SNAPSHOT_MEMORY, NULL, err) < 0))
         return err->code;
     return monitor_start_vm(monitor, err);
 }
@@ -85,8 +85,7 @@ static int boot(struct monitor *monitor, struct error *err)
 
 int monitor_bake(struct monitor *monitor, struct error *err)
 {
-    if (boot(monitor, err) < 0 ||
-        create_for_qemu(SNAPSHOT_DEVICES, NULL, err) < 0 ||
+    if (boot(monitor, err) < 0 || create_for_qemu(SNAPSHOT_DEVICES, NULL, err) < 0 ||
         qemu_save(&monitor->qemu, SNAPSHOT_DEVICES, err) < 0)
         return err->code;
     kill(monitor->qemu.pid, SIGKILL);
@@ -117,7 +116,8 @@ int monitor_restore(struct monitor *monitor, struct error *err)
     random_bytes(wake.wake.seed, sizeof wake.wake.seed);
     memcpy(wake.wake.child_id, monitor->plan.child_id, sizeof wake.wake.child_id);
     link_send(monitor->mux, wake, SLICE(""));
-    return qemu_continue(&monitor->qemu, err) ?: monitor_await(monitor, NOTE_AWAKE, WAKE_PATIENCE_MS, err);
+    return qemu_continue(&monitor->qemu, err)
+               ?: monitor_await(monitor, NOTE_AWAKE, WAKE_PATIENCE_MS, err);
 }
 
 int monitor_save(struct monitor *monitor, int caller, bool with_memory, struct error *err)
@@ -130,7 +130,8 @@ int monitor_save(struct monitor *monitor, int caller, bool with_memory, struct e
         return err->code;
 
     if (with_memory)
-        answer.code = create_for_qemu(SHELL_MEMORY, NULL, &answer) ?: qemu_save(&monitor->qemu, SHELL_MEMORY, &answer);
+        answer.code = create_for_qemu(SHELL_MEMORY, NULL, &answer)
+                          ?: qemu_save(&monitor->qemu, SHELL_MEMORY, &answer);
     fd_write_all(caller, BYTES_OF(answer), 0);
     fd_wait(caller, POLLRDHUP, NO_DEADLINE);
     unlink(SHELL_MEMORY);

@@ -55,7 +55,13 @@ static int finish(struct monitor *monitor, struct error *err)
 
 int monitor_serve(struct monitor *monitor, struct error *err)
 {
-    enum { LINK, GUEST, CALLS, CONSOLE, SIGNALS };
+    enum {
+        LINK,
+        GUEST,
+        CALLS,
+        CONSOLE,
+        SIGNALS
+    };
     sigset_t terminate;
     unsigned unanswered = 0;
 

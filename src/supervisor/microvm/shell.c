@@ -48,8 +48,8 @@ static int add_snapshot(const struct shell_order *order, int user_namespace_fd, 
     const struct mount_attr read_only = {MOUNT_ATTR_RDONLY},
                             owned = {MOUNT_ATTR_IDMAP, .userns_fd = (uint64_t)user_namespace_fd};
 
-    return attach(tree, order->plan.errand == VM_BAKE ? owned : read_only,
-                  "root" SHELL_SNAPSHOT, err);
+    return attach(tree, order->plan.errand == VM_BAKE ? owned : read_only, "root" SHELL_SNAPSHOT,
+                  err);
 }
 
 /* The template as a namespace sandbox would see it: a second root is assembled over the first, on
@@ -101,7 +101,8 @@ static int furnish(const struct stand_in *self, const struct rootfs_parts *parts
 
     if (symlinkat(order->template_root, parts->disk_mount_fd, SHELL_TEMPLATE_LINK) < 0)
         return fail_errno(err, "note the VM's template");
-    if (write_plan(&order->plan, err) < 0 || add_snapshot(order, parts->user_namespace_fd, err) < 0 ||
+    if (write_plan(&order->plan, err) < 0 ||
+        add_snapshot(order, parts->user_namespace_fd, err) < 0 ||
         (order->plan.accel == VM_ACCEL_KVM && add_kvm(err) < 0))
         return err->code;
     return order->plan.errand == VM_BAKE ? add_template(order->template_root, *parts, err) : 0;
@@ -110,7 +111,8 @@ static int furnish(const struct stand_in *self, const struct rootfs_parts *parts
 /* The machine may be twice as large as the VM, and its disk may have to hold its memory. */
 struct sandbox_size shell_size(const struct sandbox_size *vm)
 {
-    uint32_t ram_mb = vm->memory_mb + VM_SYSTEM_MB(MAX(2 * vm->memory_mb, SANDBOX_DEFAULT_MEMORY_MB));
+    uint32_t ram_mb =
+        vm->memory_mb + VM_SYSTEM_MB(MAX(2 * vm->memory_mb, SANDBOX_DEFAULT_MEMORY_MB));
     uint32_t disk_mb = vm->disk_mb + ram_mb;
 
     return (struct sandbox_size){vm->cpu, ram_mb + EMULATOR_MB, disk_mb + DISK_SPARE_MB(disk_mb)};

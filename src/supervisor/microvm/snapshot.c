@@ -75,15 +75,17 @@ char *snapshot_locate(const struct instance *instance, const struct snapshot_rec
     if (!tools || stat(tools, &built) < 0)
         return NULL;
     _auto_free_ char *store = snapshot_store(recipe->template_root);
-    _auto_free_ char *facts = xasprintf("%s %s %lld %s %u %u %s %u %u", payload_digest(), tools,
-                                        (long long)built.st_mtime, describe_host(), plan.accel,
-                                        plan.warm, plan.warm_modules, plan.machine.cpu, plan.machine.memory_mb);
+    _auto_free_ char *facts =
+        xasprintf("%s %s %lld %s %u %u %s %u %u", payload_digest(), tools,
+                  (long long)built.st_mtime, describe_host(), plan.accel, plan.warm,
+                  plan.warm_modules, plan.machine.cpu, plan.machine.memory_mb);
     crypto_hash_sha256(digest, (const unsigned char *)facts, strlen(facts));
     return xasprintf("%s/%s", store, sodium_bin2hex(key, sizeof key, digest, KEY_BYTES));
 }
 
 static int launch(const struct site *site, const char *id, const struct snapshot_recipe *recipe,
-                  enum vm_errand errand, const char *folder, struct launched *launched, struct error *err)
+                  enum vm_errand errand, const char *folder, struct launched *launched,
+                  struct error *err)
 {
     struct shell_order order = {id, snapshot_plan(recipe, errand), folder, recipe->template_root};
     _auto_close_ int line = -1;
@@ -164,7 +166,8 @@ static int sync_files(const char *draft, struct error *err)
 
 int snapshot_bake(const struct site *site, const struct snapshot_recipe *recipe, struct error *err)
 {
-    _auto_free_ char *folder = snapshot_locate(site->instance, recipe), *store = snapshot_store(recipe->template_root);
+    _auto_free_ char *folder = snapshot_locate(site->instance, recipe),
+                     *store = snapshot_store(recipe->template_root);
     _auto_free_ char *draft = xasprintf("%s/" DRAFT, store);
 
     if (!folder || directory_make(store, 0755, err) < 0)
