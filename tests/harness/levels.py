@@ -37,6 +37,10 @@ NOT_FOR_VMS = {
 }
 
 
+def in_vms() -> bool:
+    return os.environ.get("AREIA_ISOLATION") == "microvm"
+
+
 def qemu_pid(server: Server, sandbox_id: str) -> int | None:
     for pid in processes(server, sandbox_id):
         with suppress(OSError):

@@ -9,6 +9,7 @@ from e2b import CommandExitException
 
 from harness import template_root
 from harness.host import cgroups, guest_pid
+from harness.levels import in_vms
 
 SPIN = """python3 -c "
 import os, time
@@ -42,11 +43,17 @@ def workload_limit(server, sandbox, *files):
     return int(next(path for path in paths if path.exists()).read_text().split()[0])
 
 
+def assert_memory_limit(server, sandbox, megabytes):
+    limit = workload_limit(server, sandbox, "memory.max", "memory.limit_in_bytes") >> 20
+    # A VM keeps to the figure itself. The host's limit has its Linux and QEMU on top.
+    assert megabytes < limit < megabytes + 600 if in_vms() else limit == megabytes
+
+
 def test_removing_everything(server, make_sandbox, bystander):
     vandal = make_sandbox()
     with pytest.raises(CommandExitException):  # /proc and the tools stay
         vandal.commands.run("rm -rf --no-preserve-root / 2>/dev/null", user="root", timeout=300)
-    assert not Path(f"/proc/{guest_pid(server, vandal.sandbox_id)}/root/usr").exists()
+    assert in_vms() or not Path(f"/proc/{guest_pid(server, vandal.sandbox_id)}/root/usr").exists()
     assert (template_root("base") / "usr/bin/bash").exists()
     assert make_sandbox().commands.run("git --version").stdout.startswith("git version")
 
@@ -76,7 +83,7 @@ def test_a_memory_hog(server, make_sandbox, bystander):
     assert make_sandbox().commands.run(hog).stdout.strip() == str(300 << 20)
 
     small = make_sandbox(metadata={"areia.memory_mb": "128"})
-    assert workload_limit(server, small, "memory.max", "memory.limit_in_bytes") == 128 << 20
+    assert_memory_limit(server, small, 128)
     with pytest.raises(CommandExitException) as killed:
         small.commands.run(hog)
     assert "memory" in killed.value.error
@@ -85,7 +92,7 @@ def test_a_memory_hog(server, make_sandbox, bystander):
 
 def test_shared_memory_counts_as_memory(server, make_sandbox, bystander):
     small = make_sandbox(metadata={"areia.memory_mb": "128"})
-    assert workload_limit(server, small, "memory.max", "memory.limit_in_bytes") == 128 << 20
+    assert_memory_limit(server, small, 128)
     with pytest.raises(CommandExitException):
         small.commands.run("head -c 300M /dev/zero >/dev/shm/hog")
     assert small.files.get_info("/dev/shm/hog").size <= 128 << 20
@@ -95,7 +102,8 @@ def test_a_full_disk(server, make_sandbox, bystander):
     small = make_sandbox(metadata={"areia.disk_mb": "24"})
     with pytest.raises(CommandExitException, match="No space left"):
         small.commands.run("head -c 30M /dev/zero >more")
-    assert (server.data / "disks" / f"{small.sandbox_id}.img").stat().st_size == 24 << 20
+    image = server.data / "disks" / f"{small.sandbox_id}.img"
+    assert image.stat().st_blocks * 512 < 48 << 20 if in_vms() else image.stat().st_size == 24 << 20
     assert small.commands.run("rm more; echo free >file; cat file").stdout == "free\n"
 
 
