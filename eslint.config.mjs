@@ -8,4 +8,5 @@ export default [
     rules: { eqeqeq: ["error", "smart"], "no-var": "error", "prefer-const": "error" },
   },
   { files: ["guest/**/*.js"], languageOptions: { sourceType: "commonjs" } },
+  { files: ["web/**/*.js"], languageOptions: { globals: globals.browser } },
 ];

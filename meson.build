@@ -41,8 +41,13 @@ foundation = static_library(
 
 subdir('guest')
 
+web = custom_target(
+  'web', output: 'web.S', depfile: 'web.d',
+  command: [find_program('scripts/lib/pack-web'), '@OUTPUT@', '@DEPFILE@', get_option('xterm')],
+)
+
 host = static_library(
-  'host',
+  'host', web,
   run_command(
     sources, 'src/store', 'src/cluster', 'src/vault', 'src/supervisor', 'src/sandbox', 'src/workspace',
     'src/job', 'src/template', 'src/egress', 'src/model', 'src/ledger', 'src/task', 'src/mcp',

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "api/origin.h"
 #include "api/proxy_access.h"
 #include "http/relay.h"
 #include "sandbox/pause.h"
@@ -150,14 +151,11 @@ static bool address_request(struct visit *visit)
                                                    : address_to_user_port(visit, head);
 }
 
-/* A browser shows a signed download under the API's own origin, where it may have no powers. */
-static void confine_download(struct http_head *head, void *context)
+static void confine(struct http_head *head, void *context)
 {
     const struct visit *visit = context;
 
-    http_head_remove(head, "Set-Cookie");
-    http_add_header(visit->exchange, "Content-Security-Policy",
-                    "sandbox allow-scripts allow-downloads");
+    origin_confine(visit->exchange, head);
 }
 
 static bool is_running(void *context)
@@ -182,7 +180,7 @@ static int relay_over(struct visit *visit, struct upstream *upstream, struct err
     struct http_relay relay = {
         .upstream = &upstream->stream,
         .idle_ms = proxy_is_guest_port(port) ? INT64_MAX : USER_PORT_IDLE_MS,
-        .edit_response = visit->route->kind == ROUTE_BY_SIGNATURE ? confine_download : NULL,
+        .edit_response = visit->route->shares_origin ? confine : NULL,
         .still_wanted = is_running,
         .closed_in_order = has_not_ended,
         .context = visit,

@@ -16,6 +16,7 @@ struct proxy_route {
     enum proxy_route_kind kind;
     char id[64];
     uint16_t port;
+    bool shares_origin; /* a browser could take the response for the console's */
 };
 
 /* `domain` has no port. -EINVAL if the routing headers are malformed. */

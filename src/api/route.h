@@ -38,7 +38,8 @@ struct api_call {
     struct http_exchange *exchange;
     struct trace *trace;
     struct team team;
-    char key_id[API_KEY_ID_SIZE];
+    struct key_holder holder;
+    char key_id[API_KEY_ID_SIZE]; /* of the key that pays */
     char *arguments[API_PATH_ARGUMENTS_MAX]; /* what stood for each "{}", decoded */
     json_t *query;                           /* an object of strings: json_read_int() takes them */
     json_t *body;                            /* an object, empty if there was no body */
@@ -81,10 +82,14 @@ extern const struct api_route credit_routes[];
 extern const struct api_route model_routes[];
 extern const struct api_route task_routes[];
 extern const struct api_route mcp_routes[];
+extern const struct api_route key_routes[];
+extern const struct api_route console_routes[];
 
 /* The token of "Authorization: Bearer", or nothing. */
 struct slice api_bearer(const struct http_exchange *exchange);
-/* Sets `team` and `key_id` from X-API-Key, or from the bearer token. */
+/* X-API-Key, or else the bearer token. */
+struct slice api_credential(const struct http_exchange *exchange);
+/* Sets `team`, `holder` and `key_id` from that, which is a key or a session of the console. */
 int api_authenticate(struct api_call *call, struct error *err);
 /* Sets `body`. At most once a call. */
 int api_read_body(struct api_call *call, struct error *err);

@@ -8,7 +8,6 @@
 #include "base/encoding.h"
 #include "base/utf8.h"
 #include "http/url.h"
-#include "store/audit.h"
 #include "supervisor/client.h"
 #include "workspace/workspace.h"
 
@@ -17,7 +16,7 @@ static const struct api_route *const tables[] = {
     telemetry_routes, sandbox_routes,    pausing_routes,  forking_routes,
     listing_routes,   secret_routes,     network_routes,  volume_routes,
     receipt_routes,   monitoring_routes, credit_routes,   mcp_routes,
-    model_routes,     task_routes,       template_routes, template_build_routes,
+    model_routes,     task_routes,       template_routes, template_build_routes, key_routes, console_routes,
 };
 
 /* The parts of E2B's API that a client may ask for in vain. Each covers the paths below it. */
@@ -130,32 +129,6 @@ static int check_health(struct api_call *call, struct error *err)
         return fail(err, -EAGAIN, "the supervisor does not answer");
     call->reply = json_pack("{s:s, s:s}", "status", "ok", "version", AREIA_VERSION);
     api_respond(call, 200);
-    return 0;
-}
-
-struct slice api_bearer(const struct http_exchange *exchange)
-{
-    struct slice token = http_header(exchange, "Authorization"), scheme;
-
-    return slice_take_field(&token, ' ', &scheme) && slice_is_nocase(scheme, "Bearer") ? token
-                                                                                       : SLICE("");
-}
-
-int api_authenticate(struct api_call *call, struct error *err)
-{
-    struct slice key = http_header(call->exchange, "X-API-Key");
-
-    if (key.len == 0)
-        key = api_bearer(call->exchange);
-    if (team_authenticate(call->store, key, &call->team, err) < 0) {
-        /* A stranger holds neither memory nor a connection with a body. */
-        call->exchange->closes |= call->exchange->request.head.body_length != 0;
-        return err->code;
-    }
-    api_key_id(key, call->key_id);
-    audit_set_actor("key", call->key_id);
-    if (call->trace)
-        memcpy(call->trace->team, call->team.name, sizeof call->trace->team);
     return 0;
 }
 

@@ -4,6 +4,7 @@
 #include <sodium.h>
 
 #include "api/api.h"
+#include "api/origin.h"
 #include "http/relay.h"
 #include "http/url.h"
 #include "supervisor/guest_contract.h"
@@ -34,6 +35,11 @@ static int authorize(const struct api_call *services, const struct http_exchange
     return catalogue_load(services->store, id, ret_workspace, err);
 }
 
+static void confine(struct http_head *response, void *exchange)
+{
+    origin_confine(exchange, response);
+}
+
 static int relay(const struct api_call *services, struct http_exchange *exchange, struct error *err)
 {
     _auto_keeper_visit_ struct keeper_visit visit = NO_VISIT;
@@ -50,7 +56,9 @@ static int relay(const struct api_call *services, struct http_exchange *exchange
     http_head_remove(head, WORKSPACE_KEY_HEADER);
     if (!http_head_set(head, "E2b-Sandbox-Port", SLICE(GUEST_VOLUME_PORT)))
         return fail(err, -EINVAL, "the request has too many headers");
-    if (http_relay(exchange, &(struct http_relay){&visit.stream, IDLE_MS}, err) < 0)
+
+    struct http_relay passage = {&visit.stream, IDLE_MS, confine, .context = exchange};
+    if (http_relay(exchange, &passage, err) < 0)
         return fail(err, -EAGAIN, "workspace '%s': %s", workspace.name, err->message);
     return 0;
 }

@@ -14,7 +14,7 @@ extern const struct command run_commands[], sandbox_commands[], pausing_commands
     secret_commands[], serve_commands[], doctor_commands[], admin_commands[], template_commands[],
     vault_commands[], workspace_commands[], receipt_commands[], backup_commands[],
     monitoring_commands[], uninstall_commands[], credit_commands[], mcp_commands[],
-    model_commands[], ask_commands[], task_commands[];
+    model_commands[], ask_commands[], task_commands[], open_commands[];
 
 static int run_completions(const void *settings, char **args, struct error *err);
 static int run_manual(const void *settings, char **args, struct error *err);
@@ -39,7 +39,7 @@ static const struct command own_commands[] = {
 static const struct command_section sections[] = {
     {"Use sandboxes",
      {run_commands, exec_commands, sandbox_commands, pausing_commands, secret_commands,
-      mcp_commands}},
+      mcp_commands, open_commands}},
     {"Have a model do it", {ask_commands, task_commands}},
     {"Keep and review work", {workspace_commands, receipt_commands}},
     {"Run a server", {serve_commands, doctor_commands, monitoring_commands, uninstall_commands}},

@@ -7,8 +7,6 @@
 #include "base/clock.h"
 #include "store/audit.h"
 
-#define KEY_HASH_SIZE (2 * crypto_hash_sha256_BYTES + 1)
-
 #define TEAM_COLUMNS                                                                        \
     "teams.id, name, teams.created_ms, max_sandboxes, max_cpu, max_memory_mb, max_disk_mb," \
     " max_timeout_s, max_network, least_isolation"
@@ -152,7 +150,7 @@ int team_list(struct store *store, struct team **ret_teams, struct error *err)
 }
 
 /* A key has 160 random bits, so a fast hash without salt leaves nothing to guess. */
-static char *hash_key(struct slice key, char hash[static KEY_HASH_SIZE])
+char *api_key_hash(struct slice key, char hash[static KEY_HASH_SIZE])
 {
     unsigned char digest[crypto_hash_sha256_BYTES];
 
@@ -160,21 +158,58 @@ static char *hash_key(struct slice key, char hash[static KEY_HASH_SIZE])
     return sodium_bin2hex(hash, KEY_HASH_SIZE, digest, sizeof digest);
 }
 
-int team_authenticate(struct store *store, struct slice key, struct team *ret_team,
-                      struct error *err)
+#define HOLDER_WHERE                                                          \
+    "SELECT api_keys.id, maker_id, " TEAM_COLUMNS " FROM api_keys JOIN teams" \
+    " ON teams.id = team_id WHERE revoked_ms IS NULL AND "
+
+static int query_holder(struct store *store, const char *sql, const char *value,
+                        struct key_holder *ret_holder, struct error *err)
+{
+    _auto_rows_ struct store_rows rows = {0};
+
+    int r = store_query(store, sql, STORE_ARGS(STORE_TEXT(value)), &rows, err);
+    if (r == 0)
+        return fail(err, -EACCES, "invalid API key: this server does not know it, or revoked it");
+    if (r < 0)
+        return r;
+
+    const struct store_value *row = store_row(&rows, 0);
+    slice_copy(row[0].bytes, ret_holder->key_id, sizeof ret_holder->key_id);
+    slice_copy(row[1].bytes, ret_holder->maker_id, sizeof ret_holder->maker_id);
+    ret_holder->team = team_of_row(row + 2);
+    return 0;
+}
+
+int key_holder_find(struct store *store, struct slice key, struct key_holder *ret_holder,
+                    struct error *err)
 {
     char hash[KEY_HASH_SIZE];
 
     if (key.len == 0)
         return fail(err, -EACCES, "no API key: send one in X-API-Key (`areia env` prints one)");
+    return query_holder(store, HOLDER_WHERE "hash = $1", api_key_hash(key, hash), ret_holder, err);
+}
 
-    int r = query_team(store,
-                       "SELECT " TEAM_COLUMNS " FROM api_keys JOIN teams ON teams.id = team_id"
-                       " WHERE hash = $1 AND revoked_ms IS NULL",
-                       hash_key(key, hash), ret_team, err);
-    if (r == 0)
-        return fail(err, -EACCES, "invalid API key: this server does not know it, or revoked it");
-    return r < 0 ? r : 0;
+int key_holder_load(struct store *store, const char *id, struct key_holder *ret_holder,
+                    struct error *err)
+{
+    return query_holder(store, HOLDER_WHERE "api_keys.id = $1", id, ret_holder, err);
+}
+
+int team_authenticate(struct store *store, struct slice key, struct team *ret_team,
+                      struct error *err)
+{
+    struct key_holder holder;
+
+    int r = key_holder_find(store, key, &holder, err);
+    if (r >= 0)
+        *ret_team = holder.team;
+    return r;
+}
+
+int api_key_check_label(const char *label, struct error *err)
+{
+    return *label ? check_name("key's label", label, err) : 0;
 }
 
 void api_key_generate(char ret_key[static API_KEY_SIZE])
@@ -188,7 +223,7 @@ void api_key_id(struct slice key, char ret_id[static API_KEY_ID_SIZE])
 {
     char hash[KEY_HASH_SIZE];
 
-    slice_copy((struct slice){hash_key(key, hash), API_KEY_ID_SIZE - 1}, ret_id, API_KEY_ID_SIZE);
+    slice_copy((struct slice){api_key_hash(key, hash), API_KEY_ID_SIZE - 1}, ret_id, API_KEY_ID_SIZE);
 }
 
 int api_key_add(struct store *store, const struct team *team, const char *key, const char *label,
@@ -196,14 +231,14 @@ int api_key_add(struct store *store, const struct team *team, const char *key, c
 {
     char hash[KEY_HASH_SIZE], id[API_KEY_ID_SIZE];
 
-    int r = *label ? check_name("key's label", label, err) : 0;
+    int r = api_key_check_label(label, err);
     if (r < 0)
         return r;
 
     api_key_id(slice_of(key), id);
     r = audit_run(store, (struct audit_event){team->id, "key.create", id},
-                  "INSERT INTO api_keys VALUES ($1, $2, $3, $4, $5, NULL)",
-                  STORE_ARGS(STORE_TEXT(hash_key(slice_of(key), hash)), STORE_TEXT(id),
+                  "INSERT INTO api_keys VALUES ($1, $2, $3, $4, $5, NULL, NULL)",
+                  STORE_ARGS(STORE_TEXT(api_key_hash(slice_of(key), hash)), STORE_TEXT(id),
                              STORE_TEXT(team->id), STORE_TEXT(label), STORE_INT(clock_unix_ms())),
                   err);
     return r < 0 ? r : 0;
@@ -219,7 +254,8 @@ int api_key_revoke(struct store *store, const char *id, struct error *err)
                        id, &team, err);
     if (r > 0)
         r = audit_run(store, (struct audit_event){team.id, "key.revoke", id},
-                      "UPDATE api_keys SET revoked_ms = $2 WHERE id = $1 AND revoked_ms IS NULL",
+                      "UPDATE api_keys SET revoked_ms = $2"
+" WHERE (id = $1 OR maker_id = $1) AND revoked_ms IS NULL",
                       STORE_ARGS(STORE_TEXT(id), STORE_INT(clock_unix_ms())), err);
     if (r == 0)
         return fail(err, -ENOENT, "no key in force has that ID; `areia key ls` lists them");
