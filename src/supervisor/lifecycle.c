@@ -256,6 +256,7 @@ void sandboxes_start_workers(struct supervisor *supervisor)
     size_t most = (size_t)supervisor->host_cpus * WORKERS_PER_CPU;
     int64_t now = clock_now_ms();
 
+    savers_thaw_dying(supervisor);
     for (struct sandbox *next; in_phase[PHASE_QUEUED] > 0 && in_phase[PHASE_BUILDING] < most &&
                                (next = next_to_build(supervisor));)
         start_building(supervisor, next);

@@ -155,8 +155,19 @@ void saver_abandon(struct supervisor *supervisor, struct sandbox *sandbox)
     pidfd_send_signal(sandbox->saver_pidfd, SIGKILL, NULL, 0);
     stop_saver(supervisor, sandbox);
     settle(supervisor, sandbox, false);
+    sandbox->has_stray_criu = true;
     fail(&failure, -ESRCH, "the sandbox was ended while it was being saved");
     requests_reply(&sandbox->waiter, NULL, &failure);
+}
+
+/* As it finishes, a CRIU that was left behind freezes its sandbox again, which then cannot die. */
+void savers_thaw_dying(const struct supervisor *supervisor)
+{
+    for (size_t i = 0; supervisor->in_phase[PHASE_DYING] > 0 && i < supervisor->sandbox_count; i++) {
+        const struct sandbox *sandbox = supervisor->sandboxes[i];
+        if (sandbox->record.phase == PHASE_DYING && sandbox->has_stray_criu)
+            settle(supervisor, sandbox, false);
+    }
 }
 
 void saver_discard(struct supervisor *supervisor, struct sandbox *sandbox, int *connection)

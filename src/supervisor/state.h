@@ -52,6 +52,7 @@ struct sandbox {
     int creator;        /* the connection that waits for it, or -1 */
     struct watch saver; /* where the worker that saves it reports */
     int saver_pidfd;
+    bool has_stray_criu;
     int waiter;                 /* the connection that waits for a save or its removal, or -1 */
     struct error failure;       /* for that connection, if it could not be restored */
     struct saved_order *origin; /* what it is to be restored from, until it is built */
@@ -182,6 +183,7 @@ int saver_restore(struct supervisor *supervisor, const struct supervisor_request
 /* For an adopted one. Returns whether it was being saved. */
 bool saver_mend(struct supervisor *supervisor, struct sandbox *sandbox);
 void saver_abandon(struct supervisor *supervisor, struct sandbox *sandbox);
+void savers_thaw_dying(const struct supervisor *supervisor);
 /* In its builder. */
 int saver_build(const struct supervisor *supervisor, const struct sandbox *sandbox,
                 struct launched *launched, struct error *err);

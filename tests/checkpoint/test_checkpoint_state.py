@@ -131,12 +131,13 @@ def test_daemons_and_terminals_carry_over(make_sandbox, fork):
     script = "(setsid sh -c 'sleep 602 &'; sleep 603 &) &>/dev/null; touch ready; read -r line; exit $line"
     job = parent.commands.run(script, background=True, stdin=True)
     terminal = parent.pty.create(e2b.PtySize(rows=31, cols=97), timeout=0)
-    parent.pty.send_stdin(terminal.pid, b"sleep 604 & touch typed\n")
+    parent.pty.send_stdin(terminal.pid, b"sleep 604 & sleep 0.1; kill -STOP $!; touch typed\n")
     sh(parent, "until [ -e ready -a -e typed ]; do sleep 0.01; done", user="user")
 
     child = fork(fork(parent))
 
     assert sh(child, "pgrep -c -f '^sleep 60[1-4]'") == "4"
+    assert sh(child, "ps -o state= -p $(pgrep -f '^sleep 604')") == "T"
     child.pty.send_stdin(terminal.pid, b"(stty size; jobs -p | wc -l; exec 3</dev/tty) >a && mv a seen\n")
     assert wait_until(lambda: child.files.exists("seen"))
     assert child.files.read("seen").startswith("31 97\n")

@@ -13,6 +13,7 @@
 #include <sys/mount.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
@@ -31,6 +32,7 @@
 #define ARGUMENTS_MAX MIB
 #define JAIL "lower" /* any folder of the stage would do */
 #define HOOK CRIU_MOUNTS "/hook"
+#define CHECK_MS 20
 #define PATIENCE_MS 120000
 #define PATIENCE_MS_PER_MB 20
 
@@ -207,16 +209,33 @@ static int become_criu(struct criu *criu, struct error *err)
     return fail_errno(err, "run it");
 }
 
+/* On cgroup v1, attaching to a process that is both stopped and frozen waits for a thaw. CRIU is
+ * about to thaw them all in any case. */
+static void thaw_if_stuck(const struct criu *criu, pid_t pid)
+{
+    _auto_free_ char *path = xasprintf("/proc/%d/syscall", pid);
+    _auto_free_ char *seizing = xasprintf("%d %#x ", SYS_ptrace, PTRACE_SEIZE);
+    struct error ignored;
+    char call[64];
+
+    if (file_read_text(AT_FDCWD, path, call, sizeof call, &ignored) >= 0 &&
+        slice_starts_with(slice_of(call), seizing))
+        cgroup_set_frozen(&criu->task->site->cgroups, criu->task->id, false, &ignored);
+}
+
 /* Returns when CRIU has ended, or when a stage has failed. */
-static int attend(struct criu *criu, int pidfd, int calls, int answers, struct error *err)
+static int attend(struct criu *criu, pid_t criu_pid, int pidfd, int calls, int answers, struct error *err)
 {
     int64_t patience_ms = PATIENCE_MS + PATIENCE_MS_PER_MB * (int64_t)criu->task->spec->size.memory_mb;
 
-    for (;;) {
+    for (int64_t deadline = deadline_in(patience_ms);;) {
         struct pollfd events[] = {{pidfd, POLLIN}, {calls, POLLIN}};
         char line[64];
 
-        if (poll(events, ARRAY_SIZE(events), deadline_poll_timeout(deadline_in(patience_ms))) == 0) {
+        if (poll(events, ARRAY_SIZE(events), CHECK_MS) <= 0) {
+            thaw_if_stuck(criu, criu_pid);
+            if (clock_now_ms() < deadline)
+                continue;
             pidfd_send_signal(pidfd, SIGKILL, NULL, 0);
             return fail(err, -ETIMEDOUT, "CRIU did not finish in time");
         }
@@ -230,6 +249,7 @@ static int attend(struct criu *criu, int pidfd, int calls, int answers, struct e
         if (criu->at_stage(criu, stage, pid ? (pid_t)strtol(pid, NULL, 10) : 0, err) < 0)
             return err->code;
         fd_write_all(answers, SLICE("\n"), NO_DEADLINE);
+        deadline = deadline_in(patience_ms);
     }
 }
 
@@ -255,7 +275,7 @@ int criu_run(struct criu *criu, struct error *err)
     }
     _auto_close_ int pidfd = pid < 0 ? -1 : pidfd_open(pid, 0);
     close(calls[1]);
-    int r = pidfd < 0 ? fail_errno(err, "start CRIU") : attend(criu, pidfd, calls[0], answers[1], err);
+    int r = pidfd < 0 ? fail_errno(err, "start CRIU") : attend(criu, pid, pidfd, calls[0], answers[1], err);
     close(calls[0]);
     close(answers[1]);
     if (pid > 0)

@@ -20,6 +20,7 @@
 #include "supervisor/saved/survey.h"
 
 #define ATTEMPTS 3
+#define MEND_RETRY_MS 20
 #define PLACES_MAX 64
 #define SLACK_MB 512 /* the guest, the pages shared with a zygote, and CRIU's own records */
 #define BORROWED_MAX (512 * KIB)
@@ -267,7 +268,10 @@ int saved_mend(const struct saved_task *task, const struct saved_source *source,
     /* The listener comes first, so that clients queue while a CRIU that was left behind finishes. */
     if (parking_fill_locker(task->site, task->id, &locker, err) < 0)
         return err->code;
-    flock(source->lock, LOCK_EX);
+    while (flock(source->lock, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
+        cgroup_set_frozen(&task->site->cgroups, task->id, false, err); /* it may wait for that */
+        clock_sleep_ms(MEND_RETRY_MS);
+    }
     return parking_resume(source->guest_pidfd, locker, "", err);
 }
 
