@@ -63,15 +63,17 @@ def _record(sandbox: Sandbox) -> Any:
 
 def resume(bench: Bench) -> Iterator[Comparison]:
     count, ours = bench.count(7, 2), []
-    with bench.own_server("--pool", "0", "--write-out-after", "0") as server:
-        with bench.connect(server).create(PYTHON_TEMPLATE) as sandbox:
-            sandbox.run_cell(FILL)
-            for _ in range(count):
-                sandbox.client.act(sandbox.id, "pause")
-                wait_until(lambda: _record(sandbox).get("pauseDepth") == "disk", timeout=60)
-                time.sleep(0.3)  # for the old processes to go
-                ours.append(milliseconds(functools.partial(sandbox.client.act, sandbox.id, "connect")))
-                check_frame(sandbox)
+    with (
+        bench.own_server("--pool", "0", "--write-out-after", "0") as server,
+        bench.connect(server).create(PYTHON_TEMPLATE) as sandbox,
+    ):
+        sandbox.run_cell(FILL)
+        for _ in range(count):
+            sandbox.client.act(sandbox.id, "pause")
+            wait_until(lambda: _record(sandbox).get("pauseDepth") == "disk", timeout=60)
+            time.sleep(0.3)  # for the old processes to go
+            ours.append(milliseconds(functools.partial(sandbox.client.act, sandbox.id, "connect")))
+            check_frame(sandbox)
     theirs = _bare_restores(bench, count)
     yield Comparison("Resume from disk", ours, "a bare CRIU restore", theirs, TimesLess(1 / 1.5))
 
@@ -80,7 +82,9 @@ def _fork(parent: Sandbox, count: int, *, weigh: bool = False) -> tuple[float, f
     """The milliseconds, and the MiB that the children take."""
     before = available_mib() if weigh else 0
     replies: list[Any] = []
-    took = milliseconds(lambda: replies.extend(parent.client.act(parent.id, "fork", count=count, timeout=300)))
+    took = milliseconds(
+        lambda: replies.extend(parent.client.act(parent.id, "fork", count=count, timeout=300))
+    )
     expect([reply for reply in replies if "sandbox" not in reply], [])
     found = [reply["sandbox"] for reply in replies]
     children = [Sandbox(parent.client, one["sandboxID"], one["envdAccessToken"]) for one in found]

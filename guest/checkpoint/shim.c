@@ -53,6 +53,7 @@ static bool is_for_owner(long number, const union argument *values)
            (pid_t)values[0].number != getpid();
 }
 
+// NOLINTNEXTLINE(*parameter-name): libc's names are reserved
 EXPORTED long syscall(long number, ...)
 {
     static long (*real)(long number, ...);
@@ -113,7 +114,9 @@ EXPORTED int setns(int fd, int type)
     return (int)syscall(SYS_setns, fd, type);
 }
 
-/* CRIU 4.1 asks every socket about two options that Linux, since 6.16, has for Unix sockets only. */
+/* CRIU 4.1 asks every socket about two options that Linux, since 6.16, has for Unix sockets only.
+ */
+// NOLINTNEXTLINE(*parameter-name): libc's names are reserved
 EXPORTED int getsockopt(int fd, int level, int name, void *value, socklen_t *size)
 {
     if (syscall(SYS_getsockopt, fd, level, name, value, size) == 0)

@@ -162,7 +162,8 @@ void job_kill(const struct job *job)
 
 static bool keeps_orphans(const struct spawned *spawned)
 {
-    _auto_free_ char *path = xasprintf("/proc/%d/task/%d/children", spawned->keeper, spawned->keeper);
+    _auto_free_ char *path =
+        xasprintf("/proc/%d/task/%d/children", spawned->keeper, spawned->keeper);
     _auto_free_ char *leader_alone = xasprintf("%d ", spawned->leader);
     char children[64];
     struct error ignored;

@@ -114,7 +114,8 @@ static bool find_host_fds(void)
     host_fd_count = 0;
     for (struct listing all = {folder}; host_fd_count < HOST_FDS_MAX && next_number(&all, &fd);) {
         struct sockaddr_un address = address_of(fd);
-        bool is_given = fd >= GUEST_FD_LISTENER && fd < GUEST_FD_COUNT && fd != GUEST_FD_WARM_KERNEL;
+        bool is_given =
+            fd >= GUEST_FD_LISTENER && fd < GUEST_FD_COUNT && fd != GUEST_FD_WARM_KERNEL;
 
         if (is_given || memcmp(&address, &listener, sizeof address) == 0)
             host_fds[host_fd_count++] = fd;

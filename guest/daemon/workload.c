@@ -21,7 +21,8 @@ static atomic_bool scores_from_outside;
 static int set_oom_score(const char *path)
 {
     _auto_close_ int score = open(path, O_WRONLY | O_CLOEXEC);
-    return score < 0 || write(score, WORKLOAD_OOM_SCORE, strlen(WORKLOAD_OOM_SCORE)) < 0 ? -errno : 0;
+    return score < 0 || write(score, WORKLOAD_OOM_SCORE, strlen(WORKLOAD_OOM_SCORE)) < 0 ? -errno
+                                                                                         : 0;
 }
 
 void workload_confirm(pid_t pid)

@@ -79,7 +79,8 @@ int supervisor_saved_next(const struct instance *instance, const char *after,
 {
     struct supervisor_reply reply = {0};
 
-    int r = call_about(instance, after, &(struct call){REQUEST_SAVED_NEXT, .ret_reply = &reply}, err);
+    int r =
+        call_about(instance, after, &(struct call){REQUEST_SAVED_NEXT, .ret_reply = &reply}, err);
     if (r == 0)
         *ret_status = reply.saved;
     return r;

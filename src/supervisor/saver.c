@@ -125,7 +125,7 @@ static void on_saver_done(struct supervisor *supervisor, struct watch *watch)
 }
 
 int saver_start(struct supervisor *supervisor, struct sandbox *sandbox,
-                 const struct saved_order *order, int *connection, struct error *err)
+                const struct saved_order *order, int *connection, struct error *err)
 {
     _auto_free_ char *mark = mark_path(supervisor, sandbox);
 
@@ -163,7 +163,8 @@ void saver_abandon(struct supervisor *supervisor, struct sandbox *sandbox)
 /* As it finishes, a CRIU that was left behind freezes its sandbox again, which then cannot die. */
 void savers_thaw_dying(const struct supervisor *supervisor)
 {
-    for (size_t i = 0; supervisor->in_phase[PHASE_DYING] > 0 && i < supervisor->sandbox_count; i++) {
+    for (size_t i = 0; supervisor->in_phase[PHASE_DYING] > 0 && i < supervisor->sandbox_count;
+         i++) {
         const struct sandbox *sandbox = supervisor->sandboxes[i];
         if (sandbox->record.phase == PHASE_DYING && sandbox->has_stray_criu)
             settle(supervisor, sandbox, false);
@@ -185,7 +186,7 @@ static bool is_sandbox_id(const char *id)
 }
 
 int saver_restore(struct supervisor *supervisor, const struct supervisor_request *request,
-                    int *connection, struct error *err)
+                  int *connection, struct error *err)
 {
     if (supervisor->mode != MODE_SERVING)
         return fail(err, -EBUSY, "the server is shutting down");
@@ -207,7 +208,7 @@ int saver_restore(struct supervisor *supervisor, const struct supervisor_request
 }
 
 int saver_build(const struct supervisor *supervisor, const struct sandbox *sandbox,
-                              struct launched *launched, struct error *err)
+                struct launched *launched, struct error *err)
 {
     const struct saved_task task = task_for(supervisor, sandbox, sandbox->origin);
     return saved_restore(&task, launched, err);

@@ -9,8 +9,24 @@ from pathlib import Path
 from harness import host
 
 NS_GET_OWNER_UID = 0xB704
-FIELDS = "CapInh CapPrm CapEff CapBnd CapAmb NoNewPrivs Seccomp Seccomp_filters".split()
-LIMITS = "memory.limit_in_bytes memory.max pids.max cpu.cfs_quota_us cpu.max cpu.shares".split()
+FIELDS = [
+    "CapInh",
+    "CapPrm",
+    "CapEff",
+    "CapBnd",
+    "CapAmb",
+    "NoNewPrivs",
+    "Seccomp",
+    "Seccomp_filters",
+]
+LIMITS = [
+    "memory.limit_in_bytes",
+    "memory.max",
+    "pids.max",
+    "cpu.cfs_quota_us",
+    "cpu.max",
+    "cpu.shares",
+]
 
 # Each works for the host's root.
 FORBIDDEN = {
@@ -79,8 +95,10 @@ def test_the_host_sees_the_same_confinement_under_new_uids(server, make_sandbox,
     # What the restored guest starts is confined like what it started before.
     for sandbox in parent, child:
         sandbox.commands.run("exec sleep 600", background=True)
-    newest = [max(found.items(), key=lambda item: int(item[0]))[1]
-              for found in (confinement(server, parent), confinement(server, child))]
+    newest = [
+        max(found.items(), key=lambda item: int(item[0]))[1]
+        for found in (confinement(server, parent), confinement(server, child))
+    ]
     assert newest[0] == newest[1]
 
 
@@ -110,5 +128,4 @@ def test_it_holds_nothing_of_the_saved_state_or_of_criu(server, make_sandbox, fo
 
     child.run_code("0")
     assert holdings(child) == holdings(parent)
-    probe = "import glob, os; [f for f in glob.glob('/proc/self/map_files/*') if '.img' in os.readlink(f)]"
-    assert child.run_code(probe).text == "[]"
+    assert child.run_code("'.img' in open('/proc/self/maps').read()").text == "False"

@@ -22,7 +22,8 @@ print(child.pid)""",
     "orphan": """
 import ctypes, subprocess
 ctypes.CDLL(None).prctl(36, 1)  # PR_SET_CHILD_SUBREAPER
-print(int(subprocess.check_output("setsid sh -c 'sleep 600 >/dev/null 2>&1 & echo $!'", shell=True)))""",
+script = "sleep 600 >/dev/null 2>&1 & echo $!"
+print(int(subprocess.check_output(script, shell=True, start_new_session=True)))""",
     "Can't": """
 import ctypes, os
 assert ctypes.CDLL(None).mq_open(b"/queue", os.O_CREAT | os.O_RDWR, 0o600, None) >= 0
@@ -37,7 +38,9 @@ def test_the_process_is_named_and_the_sandbox_goes_on(server, make_sandbox, fork
     obstacle = sandbox.commands.run("exec python3 -u obstacle.py", background=True, stdin=True)
     pid = int(next(iter(obstacle))[0])
 
-    with pytest.raises(Exception, match=rf"process {pid} \(\w+\) cannot be checkpointed: .*{reason}"):
+    with pytest.raises(
+        Exception, match=rf"process {pid} \(\w+\) cannot be checkpointed: .*{reason}"
+    ):
         fork(sandbox)
 
     sandbox.commands.send_stdin(obstacle.pid, "\n")
@@ -65,7 +68,9 @@ def find_criu(server, verb):
 def test_a_kill_while_criu_runs_harms_nothing(make_server, fork, verb):
     server = make_server()
     sandbox = Sandbox.create("base")
-    echo = "python3 -uc 'ballast = b\"x\" * (200 << 20); print(); [print(input()) for _ in range(9)]'"
+    echo = (
+        "python3 -uc 'ballast = b\"x\" * (200 << 20); print(); [print(input()) for _ in range(9)]'"
+    )
     holder = sandbox.commands.run(f"{echo} > said", background=True, stdin=True, timeout=0)
     wait_until(lambda: sandbox.files.exists("said") and sandbox.files.read("said"))
 

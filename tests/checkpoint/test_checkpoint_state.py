@@ -32,11 +32,14 @@ def test_files_keep_all_that_an_overlay_knows(make_sandbox, fork):
         """set -e; cd /srv
         rm /usr/bin/tac; rm -r /usr/share/misc; mkdir /usr/share/misc; mv /etc/skel /etc/moved
         echo a > one; ln one two; ln -s /etc/passwd link; mkfifo fifo; truncate -s 5G sparse
-        cp /bin/true setuid; chown 1000:27 setuid; chmod 6750 setuid; touch -d 2001-02-03 $'\\xff\\n'
+        cp /bin/true setuid; chown 1000:27 setuid; chmod 6750 setuid
+        touch -d 2001-02-03 $'\\xff\\n'
         python3 -c 'import os; os.setxattr("one", "user.a", b"b")'
-        echo d > /dev/mine; rm /dev/fd; mkdir /dev/fd; echo e > /dev/fd/own; echo f > /dev/shm/shared""",
+        echo d > /dev/mine; rm /dev/fd; mkdir /dev/fd; echo e > /dev/fd/own
+        echo f > /dev/shm/shared""",
     )
-    look = """cd /srv; stat -c '%N %u:%g %a %h %s %b %Y' * | cat -v; ls -A /etc/moved /usr/share/misc
+    look = """cd /srv; stat -c '%N %u:%g %a %h %s %b %Y' * | cat -v
+        ls -A /etc/moved /usr/share/misc
         ls /usr/bin/tac /etc/skel 2>&1; cat /dev/mine /dev/fd/own /dev/shm/shared
         python3 -c 'import os; print(os.getxattr("one", "user.a"))'"""
 
@@ -55,7 +58,8 @@ def test_a_warm_kernel_keeps_what_it_had_open(make_sandbox, fork):
         """
         import ctypes, fcntl, mmap, multiprocessing, os, socket, sqlite3, threading, queue
         import pandas
-        deleted = open("deleted", "w+"); deleted.write("gone"); deleted.flush(); os.unlink("deleted")
+        deleted = open("deleted", "w+"); deleted.write("gone"); deleted.flush()
+        os.unlink("deleted")
         renamed = open("old", "w+"); os.link("old", "new"); os.unlink("old")
         locked = open("locked", "w"); fcntl.flock(locked, fcntl.LOCK_EX)
         store = sqlite3.connect("store.db"); store.execute("pragma journal_mode=wal")
@@ -113,7 +117,9 @@ def test_each_child_draws_its_own_numbers(make_sandbox, fork):
     draw(parent)
     # No kernel tells this one of the fork: it relies on the system.
     script = "import os, sys\nfor _ in sys.stdin: print(os.urandom(8).hex(), flush=True)"
-    plain = parent.commands.run(f"python3 -c {shlex.quote(script)} >drawn", background=True, stdin=True)
+    plain = parent.commands.run(
+        f"python3 -c {shlex.quote(script)} >drawn", background=True, stdin=True
+    )
     parent.commands.send_stdin(plain.pid, "\n")
     sh(parent, "until [ -s drawn ]; do sleep 0.01; done", user="user")
     family = [parent, fork(parent), fork(parent)]
@@ -128,7 +134,8 @@ def test_each_child_draws_its_own_numbers(make_sandbox, fork):
 def test_daemons_and_terminals_carry_over(make_sandbox, fork):
     parent = make_sandbox()
     sh(parent, "nohup sleep 601 >/dev/null 2>&1 &")
-    script = "(setsid sh -c 'sleep 602 &'; sleep 603 &) &>/dev/null; touch ready; read -r line; exit $line"
+    script = "(setsid sh -c 'sleep 602 &'; sleep 603 &) &>/dev/null; "
+    script += "touch ready; read -r line; exit $line"
     job = parent.commands.run(script, background=True, stdin=True)
     terminal = parent.pty.create(e2b.PtySize(rows=31, cols=97), timeout=0)
     parent.pty.send_stdin(terminal.pid, b"sleep 604 & sleep 0.1; kill -STOP $!; touch typed\n")
@@ -138,7 +145,9 @@ def test_daemons_and_terminals_carry_over(make_sandbox, fork):
 
     assert sh(child, "pgrep -c -f '^sleep 60[1-4]'") == "4"
     assert sh(child, "ps -o state= -p $(pgrep -f '^sleep 604')") == "T"
-    child.pty.send_stdin(terminal.pid, b"(stty size; jobs -p | wc -l; exec 3</dev/tty) >a && mv a seen\n")
+    child.pty.send_stdin(
+        terminal.pid, b"(stty size; jobs -p | wc -l; exec 3</dev/tty) >a && mv a seen\n"
+    )
     assert wait_until(lambda: child.files.exists("seen"))
     assert child.files.read("seen").startswith("31 97\n")
     for sandbox in child, parent:
@@ -151,7 +160,9 @@ def test_daemons_and_terminals_carry_over(make_sandbox, fork):
 
 def test_the_parents_streams_stay_open(make_sandbox, fork):
     parent = make_sandbox(PYTHON)
-    code = "import os, time\nopen('began', 'w')\nwhile not os.path.exists('go'): time.sleep(0.01)\n5"
+    code = (
+        "import os, time\nopen('began', 'w')\nwhile not os.path.exists('go'): time.sleep(0.01)\n5"
+    )
     command = parent.commands.run("read -r line; echo $line", background=True, stdin=True)
 
     with ThreadPoolExecutor() as pool:

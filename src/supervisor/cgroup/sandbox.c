@@ -129,7 +129,8 @@ bool cgroup_guest_was_oom_killed(const struct cgroup *tree, const char *id)
 int cgroup_set_frozen(const struct cgroup *tree, const char *id, bool frozen, struct error *err)
 {
     const struct cgroup_backend *backend = cgroup_backend(tree);
-    _auto_free_ char *path = xasprintf("%s/%s/%s", tree->path[CGROUP_FREEZER], id, backend->freezer);
+    _auto_free_ char *path =
+        xasprintf("%s/%s/%s", tree->path[CGROUP_FREEZER], id, backend->freezer);
 
     return file_printf(AT_FDCWD, path, err, "%s", frozen ? backend->frozen : backend->thawed);
 }

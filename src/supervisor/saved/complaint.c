@@ -83,7 +83,8 @@ void complaint_parse_criu(struct slice log, struct complaint *ret_complaint)
             continue;
         int pid = find_pid(line);
         ret_complaint->pid = ret_complaint->pid ?: pid;
-        if (count++ == 0 || (count <= REASONS_MAX && !pid))
+        count++;
+        if (count == 1 || (count <= REASONS_MAX && !pid))
             buffer_printf(&reasons, "%s%.*s", reasons.len ? "; " : "", SLICE_ARG(slice_trim(line)));
     }
     complaint_tidy(reasons.len ? buffer_slice(&reasons) : SLICE("CRIU was cut off"),

@@ -91,9 +91,17 @@ void criu_prepare(struct criu *criu, const struct saved_task *task, const char *
     /* We make the cgroups and the network ourselves. With both ends of every connection stopped or
      * doomed, the network needs no lock. Sizes are compared so that root parses no tenant's ELF. */
     static const char *const always[] = {
-        "--no-default-config", "-v1", "--work-dir=/tmp", "--action-script=" HOOK,
-        "--images-dir=" CRIU_MOUNTS "/" CRIU_IMAGES, "--manage-cgroups=ignore", "--empty-ns=net",
-        "--network-lock=skip", "--tcp-established", "--file-locks", "--file-validation=filesize",
+        "--no-default-config",
+        "-v1",
+        "--work-dir=/tmp",
+        "--action-script=" HOOK,
+        "--images-dir=" CRIU_MOUNTS "/" CRIU_IMAGES,
+        "--manage-cgroups=ignore",
+        "--empty-ns=net",
+        "--network-lock=skip",
+        "--tcp-established",
+        "--file-locks",
+        "--file-validation=filesize",
     };
 
     *criu = (struct criu){.task = task, .arguments = BUFFER(ARGUMENTS_MAX)};
@@ -108,7 +116,8 @@ void criu_prepare(struct criu *criu, const struct saved_task *task, const char *
 static int bind_folder(const char *source, const char *target, unsigned long flags)
 {
     return mount(source, target, NULL, MS_BIND, NULL)
-               ?: mount(NULL, target, NULL, MS_REMOUNT | MS_BIND | MS_NOSUID | MS_NODEV | flags, NULL);
+               ?: mount(NULL, target, NULL, MS_REMOUNT | MS_BIND | MS_NOSUID | MS_NODEV | flags,
+                        NULL);
 }
 
 static int mount_given(const struct criu *criu)
@@ -166,9 +175,9 @@ static int revise_image(const struct criu *criu, struct error *err)
 static int shed_capabilities(void)
 {
     static const int unneeded[] = {
-        CAP_AUDIT_READ, CAP_BLOCK_SUSPEND, CAP_BPF,       CAP_LINUX_IMMUTABLE, CAP_MAC_ADMIN,
-        CAP_MAC_OVERRIDE, CAP_PERFMON,     CAP_SYSLOG,    CAP_SYS_BOOT,        CAP_SYS_MODULE,
-        CAP_SYS_PACCT,  CAP_SYS_RAWIO,     CAP_SYS_TIME,  CAP_SYS_TTY_CONFIG,  CAP_WAKE_ALARM,
+        CAP_AUDIT_READ,   CAP_BLOCK_SUSPEND, CAP_BPF,      CAP_LINUX_IMMUTABLE, CAP_MAC_ADMIN,
+        CAP_MAC_OVERRIDE, CAP_PERFMON,       CAP_SYSLOG,   CAP_SYS_BOOT,        CAP_SYS_MODULE,
+        CAP_SYS_PACCT,    CAP_SYS_RAWIO,     CAP_SYS_TIME, CAP_SYS_TTY_CONFIG,  CAP_WAKE_ALARM,
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(unneeded); i++)
@@ -224,9 +233,11 @@ static void thaw_if_stuck(const struct criu *criu, pid_t pid)
 }
 
 /* Returns when CRIU has ended, or when a stage has failed. */
-static int attend(struct criu *criu, pid_t criu_pid, int pidfd, int calls, int answers, struct error *err)
+static int attend(struct criu *criu, pid_t criu_pid, int pidfd, int calls, int answers,
+                  struct error *err)
 {
-    int64_t patience_ms = PATIENCE_MS + PATIENCE_MS_PER_MB * (int64_t)criu->task->spec->size.memory_mb;
+    int64_t patience_ms =
+        PATIENCE_MS + PATIENCE_MS_PER_MB * (int64_t)criu->task->spec->size.memory_mb;
 
     for (int64_t deadline = deadline_in(patience_ms);;) {
         struct pollfd events[] = {{pidfd, POLLIN}, {calls, POLLIN}};
@@ -275,7 +286,8 @@ int criu_run(struct criu *criu, struct error *err)
     }
     _auto_close_ int pidfd = pid < 0 ? -1 : pidfd_open(pid, 0);
     close(calls[1]);
-    int r = pidfd < 0 ? fail_errno(err, "start CRIU") : attend(criu, pid, pidfd, calls[0], answers[1], err);
+    int r = pidfd < 0 ? fail_errno(err, "start CRIU")
+                      : attend(criu, pid, pidfd, calls[0], answers[1], err);
     close(calls[0]);
     close(answers[1]);
     if (pid > 0)

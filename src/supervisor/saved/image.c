@@ -172,7 +172,8 @@ void saved_image_prefetch(const struct saved_image *image)
         _auto_close_ int fd = slice_starts_with(slice_of(name), "pages-")
                                   ? openat(dirfd(images), name, O_RDONLY | O_CLOEXEC)
                                   : -1;
-        for (off_t at = 0, size = lseek(fd, 0, SEEK_END); at < size && left > 0; at += PREFETCH_STEP) {
+        for (off_t at = 0, size = lseek(fd, 0, SEEK_END); at < size && left > 0;
+             at += PREFETCH_STEP) {
             readahead(fd, at, PREFETCH_STEP);
             left -= PREFETCH_STEP;
         }

@@ -52,7 +52,8 @@ int saved_image_publish(struct saved_image *image, bool durable, uint64_t *ret_b
 /* Reads the manifest. Readers share one file system, and so one decrypted copy in the cache. */
 int saved_image_open(const struct instance *instance, const struct saved_order *order,
                      struct saved_image *ret_image, struct error *err);
-/* Starts to read and decrypt the pages of its memory, in a child, while the caller does the rest. */
+/* Starts to read and decrypt the pages of its memory, in a child, while the caller does the rest.
+ */
 void saved_image_prefetch(const struct saved_image *image);
 /* Before its files are used: shows them as saved_image_create() does. */
 int saved_image_shift(struct saved_image *image, uid_t root_uid, struct error *err);

@@ -56,7 +56,8 @@ static int provide(struct criu *criu, const char *name, int tree)
 
 static int clone_read_only(int folder, const char *path, struct error *err)
 {
-    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV};
+    struct mount_attr attributes = {.attr_set =
+                                        MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV};
     _auto_close_ int tree = files_clone_mount(folder, path, err);
 
     if (tree >= 0 && mount_setattr(tree, "", AT_EMPTY_PATH, &attributes, sizeof attributes) < 0)
@@ -77,7 +78,8 @@ static int provide_workspace(struct criu *criu, const char *id, int users, struc
         given++;
     if (given == end || !path || access(path, F_OK) < 0)
         return fail(err, -ESTALE, "the sandbox's workspace %s has been deleted", id);
-    if (workspace_image_mount(path, given->key, task->settings->disk_reserve_mb, &mount_fd, err) < 0 ||
+    if (workspace_image_mount(path, given->key, task->settings->disk_reserve_mb, &mount_fd, err) <
+            0 ||
         files_attach(mount_fd, task->site->stage, err) < 0 ||
         (tree = files_clone_mount(mount_fd, WORKSPACE_FILES, err)) < 0)
         return err->code;
@@ -104,7 +106,8 @@ static int provide_borrowed(struct criu *criu, const struct saved_image *image, 
         return err->code;
 
     for (struct slice rest = buffer_slice(&list), name, path;
-         slice_take_until(&rest, '\0', &name) && slice_take_until(&rest, '\0', &path) && path.len;) {
+         slice_take_until(&rest, '\0', &name) && slice_take_until(&rest, '\0', &path) &&
+         path.len;) {
         int root = path.ptr[0] == BORROWED_FROM_TOOLS ? tools : template;
         int fd = (int)syscall(SYS_openat2, root, path.ptr + 1, &how, sizeof how);
         if (fd < 0)
@@ -125,7 +128,8 @@ static void encode_varint(uid_t uid, uint8_t bytes[static VARINT_SIZE])
 static int renumber_users(struct criu *criu, const struct saved_image *image, uid_t root_uid,
                           struct error *err)
 {
-    _auto_closedir_ DIR *images = fdopendir(openat(image->folder, SAVED_MEMORY, O_RDONLY | O_CLOEXEC));
+    _auto_closedir_ DIR *images =
+        fdopendir(openat(image->folder, SAVED_MEMORY, O_RDONLY | O_CLOEXEC));
     uint8_t old[VARINT_SIZE], new[VARINT_SIZE];
     const char *name;
 
@@ -151,7 +155,8 @@ static int provide_root(struct criu *criu, struct saved_image *image, struct roo
 {
     const int disk = parts->disk_mount_fd;
 
-    if (outside_fill_disk(image, parts, err) < 0 || copy_to_disk(image, &GUEST_TOOLS[1], disk, err) < 0 ||
+    if (outside_fill_disk(image, parts, err) < 0 ||
+        copy_to_disk(image, &GUEST_TOOLS[1], disk, err) < 0 ||
         files_attach(image->mount, criu->task->site->stage, err) < 0 ||
         rootfs_assemble(parts, err) < 0 || refill_devices(image, err) < 0)
         return err->code;
@@ -177,7 +182,8 @@ int outside_provide(struct criu *criu, struct saved_image *image, const struct l
 
     if (files_open_block(parts.root_uid, &parts.user_namespace_fd, err) < 0 ||
         provide_root(criu, image, &parts, err) < 0 ||
-        criu_add_mount(criu, CRIU_IMAGES, files_clone_mount(image->folder, SAVED_MEMORY, err)) < 0 ||
+        criu_add_mount(criu, CRIU_IMAGES, files_clone_mount(image->folder, SAVED_MEMORY, err)) <
+            0 ||
         renumber_users(criu, image, parts.root_uid, err) < 0)
         return err->code;
     for (size_t i = 0; i < manifest->workspace_count; i++)

@@ -70,7 +70,8 @@ static int restore_disk(const struct restoring *restoring, struct error *err)
         return err->code;
     if (!manifest->has_metadata_key)
         return 0;
-    return parking_give_key(restoring->launched->fds[LAUNCHED_FD_GUEST], manifest->metadata_key, err);
+    return parking_give_key(restoring->launched->fds[LAUNCHED_FD_GUEST], manifest->metadata_key,
+                            err);
 }
 
 /* See clone_guest() in namespace/launch.c for why the owner matters. */
@@ -153,10 +154,12 @@ static int restore_memory(struct restoring *restoring, struct error *err)
     roomy.memory_mb += UNSHARED_MAX_MB + GUEST_MEMORY_MB;
     criu_prepare(&criu, task, "restore");
     criu_add(&criu, "--restore-detached");
-    if (criu_install(task, err) < 0 || cgroup_create(&site->cgroups, task->id, &roomy, &doors, err) < 0 ||
+    if (criu_install(task, err) < 0 ||
+        cgroup_create(&site->cgroups, task->id, &roomy, &doors, err) < 0 ||
         cgroup_set_limits(&site->cgroups, task->id, &roomy, true, err) < 0 ||
         uids_claim(witness, &launched->root_uid, err) < 0 ||
-        site_create_disk(site, task->id, roomy.disk_mb, &launched->fds[LAUNCHED_FD_DISK], err) < 0 ||
+        site_create_disk(site, task->id, roomy.disk_mb, &launched->fds[LAUNCHED_FD_DISK], err) <
+            0 ||
         outside_provide(&criu, restoring->image, launched, err) < 0 ||
         parking_fill_locker(site, task->id, &locker, err) < 0)
         return err->code;

@@ -50,7 +50,8 @@ static int wake_guest(const struct saving *saving, struct error *err)
 {
     if (!saving->source->frozen)
         return 0;
-    return cgroup_hold_workload(&saving->task->site->cgroups, saving->task->id, err) ?: thaw(saving, err);
+    return cgroup_hold_workload(&saving->task->site->cgroups, saving->task->id, err)
+               ?: thaw(saving, err);
 }
 
 static int check_space(const struct saving *saving, bool with_memory, struct error *err)
@@ -65,9 +66,11 @@ static int check_space(const struct saving *saving, bool with_memory, struct err
     if (with_memory)
         cgroup_read_usage(&task->site->cgroups, task->id, &usage);
 
-    uint64_t wanted_mb = ((disk.f_blocks - disk.f_bfree) * disk.f_frsize + usage.memory_bytes) / MIB;
+    uint64_t wanted_mb =
+        ((disk.f_blocks - disk.f_bfree) * disk.f_frsize + usage.memory_bytes) / MIB;
     if (host.f_bavail * host.f_frsize / MIB < wanted_mb + (uint64_t)task->settings->disk_reserve_mb)
-        return fail(err, -ENOSPC, "the host's disk has no room for another %" PRIu64 " MB", wanted_mb);
+        return fail(err, -ENOSPC, "the host's disk has no room for another %" PRIu64 " MB",
+                    wanted_mb);
     return 0;
 }
 
@@ -83,7 +86,8 @@ static int describe(struct saving *saving, struct error *err)
     manifest->root_uid = saving->source->root_uid;
     slice_copy(slice_of(saving->task->id), manifest->sandbox_id, sizeof manifest->sandbox_id);
 
-    const char *link = spec->isolation == ISOLATION_MICROVM ? SHELL_TEMPLATE_LINK : ROOTFS_TEMPLATE_LINK;
+    const char *link =
+        spec->isolation == ISOLATION_MICROVM ? SHELL_TEMPLATE_LINK : ROOTFS_TEMPLATE_LINK;
     if (!link_read(saving->source->disk_mount_fd, link, manifest->template_root,
                    sizeof manifest->template_root))
         return fail(err, -ENOTSUP, "the sandbox was started by an Areia that could not save it");
@@ -111,7 +115,8 @@ static int copy_files_after_dump(struct criu *criu, const char *stage, pid_t pid
  * changed are the likely places, and far smaller than the whole. */
 static void add_places_to_search(struct criu *criu, int disk_mount_fd)
 {
-    _auto_closedir_ DIR *changed = fdopendir(openat(disk_mount_fd, ROOTFS_UPPER, O_RDONLY | O_CLOEXEC));
+    _auto_closedir_ DIR *changed =
+        fdopendir(openat(disk_mount_fd, ROOTFS_UPPER, O_RDONLY | O_CLOEXEC));
     const char *name;
 
     for (size_t i = 0; i < PLACES_MAX && (name = directory_next(changed)); i++)
@@ -161,7 +166,8 @@ static int dump(struct saving *saving, struct error *err)
 {
     const struct saved_task *task = saving->task;
     const int folder = saving->image.folder;
-    _auto_free_ char *freezer = xasprintf("%s/%s", task->site->cgroups.path[CGROUP_FREEZER], task->id);
+    _auto_free_ char *freezer =
+        xasprintf("%s/%s", task->site->cgroups.path[CGROUP_FREEZER], task->id);
     struct criu criu;
     struct survey survey = {&criu, &saving->image.manifest, BUFFER(BORROWED_MAX)};
 
@@ -249,13 +255,15 @@ int saved_write(const struct saved_task *task, const struct saved_source *source
         describe(&saving, err) < 0)
         return err->code;
 
-    int r = is_vm ? vm_save(task, source, &saving.image, err) : save_namespaces(&saving, with_memory, err);
+    int r = is_vm ? vm_save(task, source, &saving.image, err)
+                  : save_namespaces(&saving, with_memory, err);
     if (r < 0)
         return r;
     /* A running one need not wait for the disk. */
     if (!source->frozen)
         thaw(&saving, &ignored);
-    return saved_image_publish(&saving.image, !(task->order->flags & SAVE_TRANSIENT), ret_bytes, err);
+    return saved_image_publish(&saving.image, !(task->order->flags & SAVE_TRANSIENT), ret_bytes,
+                               err);
 }
 
 int saved_mend(const struct saved_task *task, const struct saved_source *source, struct error *err)
@@ -265,7 +273,8 @@ int saved_mend(const struct saved_task *task, const struct saved_source *source,
     /* A monitor goes on by itself when its caller has gone. */
     if (task->spec->isolation == ISOLATION_MICROVM)
         return 0;
-    /* The listener comes first, so that clients queue while a CRIU that was left behind finishes. */
+    /* The listener comes first, so that clients queue while a CRIU that was left behind finishes.
+     */
     if (parking_fill_locker(task->site, task->id, &locker, err) < 0)
         return err->code;
     while (flock(source->lock, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {

@@ -27,7 +27,8 @@ static const char *note_workspace(struct manifest *manifest, dev_t device, struc
         if (strcmp(manifest->workspaces[i], id) == 0)
             return manifest->workspaces[i];
     if (manifest->workspace_count < SANDBOX_WORKSPACES_MAX &&
-        slice_copy(slice_of(id), manifest->workspaces[manifest->workspace_count], WORKSPACE_ID_SIZE))
+        slice_copy(slice_of(id), manifest->workspaces[manifest->workspace_count],
+                   WORKSPACE_ID_SIZE))
         return manifest->workspaces[manifest->workspace_count++];
     fail(err, -E2BIG, "the sandbox has too many workspaces");
     return NULL;

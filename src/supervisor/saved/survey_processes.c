@@ -13,7 +13,7 @@
 #include "supervisor/saved/survey.h"
 
 #define MEMBERS_MAX (256 * KIB)
-#define STATUS_MAX MIB    /* it lists the process's groups */
+#define STATUS_MAX MIB /* it lists the process's groups */
 
 /* The last number of a line is the one in the innermost namespace. */
 static pid_t last_number(struct slice values)
@@ -155,10 +155,12 @@ int survey_processes(struct survey *survey, struct error *err)
 
     for (size_t i = 0; i < count; i++) {
         if (all[i].tracer)
-            return process_blame(&all[i], -ENOTSUP, "a debugger or a tracer is attached to it", err);
+            return process_blame(&all[i], -ENOTSUP, "a debugger or a tracer is attached to it",
+                                 err);
         if (!has_restorable_session(all, count, &all[i]))
             return process_blame(&all[i], -EAGAIN,
-                                 "it is an orphan that a process of another session has adopted", err);
+                                 "it is an orphan that a process of another session has adopted",
+                                 err);
         if (find_borrowed(survey, all[i].pid, err) < 0)
             return err->code;
     }
