@@ -15,7 +15,7 @@ def test_the_machine_is_debian_13_with_cgroup_v2_alone():
 def test_the_package_starts_a_service_that_runs_the_main_job(tmp_path):
     shell("dpkg --install /srv/areia.deb")
     connect()
-    assert "72 sales" in shell(f"cd {tmp_path} && python /usr/share/doc/areia/examples/chart.py")
+    assert "72 sales" in shell(f"cd {tmp_path} && python /srv/areia/examples/chart.py")
     assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
     assert "areia serve" in shell("man areia")
     assert "areia (unconfined)" in Path("/sys/kernel/security/apparmor/profiles").read_text()
@@ -24,7 +24,7 @@ def test_the_package_starts_a_service_that_runs_the_main_job(tmp_path):
 
 def test_an_upgrade_keeps_sandboxes_running():
     sandbox = Sandbox.create(timeout=600)
-    sleeper = sandbox.commands.run("sleep 600", background=True).pid
+    sleeper = sandbox.commands.run("sleep 600", background=True, timeout=0).pid
     before = shell("systemctl show --property MainPID areia")
 
     shell("dpkg --install /srv/areia.deb")
