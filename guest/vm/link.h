@@ -14,10 +14,9 @@
 
 enum note_kind {
     /* From the monitor. */
-    NOTE_SLEEP,
-    NOTE_SLEEP_ON_DISK, /* with the file system written out and frozen */
-    NOTE_WAKE,          /* the first thing that a restored VM hears */
-    NOTE_GO_ON,         /* after a sleep, from the same monitor */
+    NOTE_SLEEP, /* with the file system written out and frozen, so that the disk alone can boot */
+    NOTE_WAKE,  /* the first thing that a restored VM hears */
+    NOTE_GO_ON, /* after a sleep, from the same monitor */
     NOTE_PING,
     NOTE_FINISH,
     /* From the VM. */

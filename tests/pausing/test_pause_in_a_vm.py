@@ -36,6 +36,7 @@ def test_a_vm_is_forked_snapshotted_and_rebooted(make_server):
 
     vm.pause(keep_memory=False)
     write_out(server, fork)
-    for rebooted in vm.connect(), fork.connect(on_resume="reboot"):
+    for paused in vm, fork:
+        rebooted = paused.connect(on_resume="reboot", request_timeout=600)
         assert rebooted.commands.list() == []
         assert rebooted.commands.run("cat note; echo -n $A").stdout == "written kept"

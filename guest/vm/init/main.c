@@ -65,12 +65,12 @@ static bool on_note(void *context, struct slice bytes)
         return false;
     switch (note.kind) {
     case NOTE_SLEEP:
-    case NOTE_SLEEP_ON_DISK:
-        if (note.kind == NOTE_SLEEP_ON_DISK && shelf_freeze_disk(machine, &err) < 0)
+        if (shelf_freeze_disk(machine, &err) < 0)
             give_up(&err);
         mux_hold(machine->mux, BYTES_OF((struct note){NOTE_ASLEEP}));
         break;
     case NOTE_WAKE:
+        shelf_thaw_disk(machine);
         mux_release(machine->mux, true);
         if (wake_up(machine, &note, &err) < 0)
             give_up(&err);

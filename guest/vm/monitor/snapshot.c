@@ -125,7 +125,7 @@ int monitor_save(struct monitor *monitor, int caller, bool with_memory, struct e
     struct error answer = {0};
 
     monitor->heard &= ~(1U << NOTE_ASLEEP);
-    mux_hold(monitor->mux, BYTES_OF((struct note){with_memory ? NOTE_SLEEP : NOTE_SLEEP_ON_DISK}));
+    mux_hold(monitor->mux, BYTES_OF((struct note){NOTE_SLEEP}));
     if (monitor_await(monitor, NOTE_ASLEEP, WAKE_PATIENCE_MS, err) < 0)
         return err->code;
 
