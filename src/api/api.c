@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "api/completions.h"
+#include "api/node.h"
 #include "api/router.h"
 #include "base/fd.h"
 #include "base/log.h"
@@ -17,8 +18,7 @@
 #include "workspace/workspace.h"
 
 #define DAY_MS ((int64_t)24 * 60 * 60 * 1000)
-/* A store on SQLite has one gateway. */
-#define LEDGER_OWNER "local"
+
 
 struct api {
     struct api_call blank; /* what every call starts as */
@@ -35,6 +35,7 @@ const struct option_spec api_options[] = {
     {OPTION_GROUP, offsetof(struct api_settings, pausing), .group = pause_options},
     {OPTION_GROUP, offsetof(struct api_settings, master), .group = master_options},
     {OPTION_GROUP, offsetof(struct api_settings, builder), .group = builder_options},
+    {OPTION_GROUP, offsetof(struct api_settings, cluster), .group = cluster_options},
     {0},
 };
 
@@ -53,7 +54,7 @@ int api_start(const struct instance *instance, const struct api_settings *settin
 {
     _auto_free_ char *folder = xasprintf("%s/store", instance->run);
     _auto_wipe_master_ struct master_keys master = {0};
-    _auto_wipe_seed_ struct seed root = {0}, seed = {0}, volume_seed = {0};
+    _auto_wipe_seed_ struct seed root = {0}, seed = {0}, volume_seed = {0}, cluster_key = {0};
     static char metrics_token[SEED_TEXT_SIZE];
     struct api_call call = {.instance = instance, .metrics_token = metrics_token, .domain = domain};
 
@@ -62,13 +63,16 @@ int api_start(const struct instance *instance, const struct api_settings *settin
         return err->code;
     seed_derive(&root, "sandboxes", &seed);
     seed_derive(&root, "volumes", &volume_seed);
+    seed_derive(&root, "cluster", &cluster_key);
     seed_derive_text(&root, SEED_FOR_METRICS, SLICE(""), metrics_token);
     seed_wipe(&root);
 
     int models_fd = sandbox_models_listen(instance, err);
     if (models_fd < 0 || instance_become_gateway(instance, err) < 0 ||
-        store_open(folder, &call.store, err) < 0 ||
+        store_open_at(folder, instance->database, &call.store, err) < 0 ||
+        node_open(&call, &settings->cluster, folder, &cluster_key, err) < 0 ||
         vault_open(call.store, &master, &call.vault, err) < 0 || publish_address(&call, err) < 0 ||
+        cluster_join(call.cluster, err) < 0 ||
         workspaces_start(instance, call.store, call.vault, &call.workspaces, err) < 0)
         return err->code;
 
@@ -76,12 +80,13 @@ int api_start(const struct instance *instance, const struct api_settings *settin
     if (store_purge(call.store, err) < 0)
         log_warning("purge the store: %s", err->message);
 
-    if (ledger_open(call.store, LEDGER_OWNER, &call.ledger, err) < 0)
+    if (ledger_open(call.store, node_self(), &call.ledger, err) < 0)
         return err->code;
 
     const struct sandboxes_setup setup = {
         .instance = instance,
         .store = call.store,
+        .cluster = call.cluster,
         .ledger = call.ledger,
         .vault = call.vault,
         .workspaces = call.workspaces,
@@ -102,14 +107,14 @@ int api_start(const struct instance *instance, const struct api_settings *settin
         return err->code;
 
     const struct builder_setup building = {instance, call.store, call.sandboxes, settings->builder,
-                                           LEDGER_OWNER};
+                                           node_self()};
     if (builder_start(&building, &call.builder, err) < 0)
         return err->code;
 
     *ret_api = xcalloc(1, sizeof **ret_api);
     call.volume_seed = &(*ret_api)->volume_seed;
     **ret_api = (struct api){call, volume_seed};
-    return sandbox_models_start(&(*ret_api)->blank, models_fd, err);
+    return node_follow(&(*ret_api)->blank, err) ?: sandbox_models_start(&(*ret_api)->blank, models_fd, err);
 }
 
 const struct api_call *api_services(const struct api *api)

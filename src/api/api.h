@@ -1,6 +1,7 @@
 /* The control plane as a whole: every request that is not for a port of a sandbox. */
 #pragma once
 
+#include "cluster/membership.h"
 #include "http/exchange.h"
 #include "sandbox/pause/policy.h"
 #include "sandbox/sandbox.h"
@@ -16,6 +17,7 @@ struct api_settings {
     struct pause_settings pausing;
     struct master_settings master;
     struct builder_settings builder;
+    struct cluster_settings cluster;
 };
 
 extern const struct option_spec api_options[];

@@ -10,6 +10,7 @@
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
+#include "api/forwarding.h"
 #include "api/job.h"
 #include "api/proxy.h"
 #include "api/tls_identity.h"
@@ -76,6 +77,8 @@ static void dispatch(struct http_exchange *exchange, void *context)
         http_respond_error(exchange, 400, "%s", err.message);
     } else if (proxy_answer_preflight(exchange, &route)) {
         trace.route = "preflight";
+    } else if (forward_if_remote(api_services(gateway->api), exchange, &route)) {
+        trace.route = "forwarded";
     } else if (for_sandbox) {
         trace.route = "sandbox";
         proxy_serve(&gateway->proxy, exchange, &route);
@@ -224,6 +227,8 @@ int gateway_run(const struct instance *instance, const struct gateway_settings *
     gateway.has_tls = tls->cert != NULL;
     gateway.logs_requests = settings->log_requests;
     int r = start(&gateway, instance, settings, err);
+    if (r >= 0)
+        r = cluster_serve(api_services(gateway.api)->cluster, &service, gateway.stop_fd, err);
     if (r < 0)
         return r;
 

@@ -6,6 +6,7 @@
 
 #include "api/origin.h"
 #include "api/proxy_access.h"
+#include "cluster/cluster.h"
 #include "http/relay.h"
 #include "sandbox/pause.h"
 #include "workspace/workspace.h"
@@ -134,7 +135,7 @@ static bool mask_host(struct visit *visit, struct http_head *head)
 static bool address_to_user_port(struct visit *visit, struct http_head *head)
 {
     return (!visit->sandbox->mask_request_host[0] || mask_host(visit, head)) &&
-           (stream_is_plain(visit->exchange->stream) ||
+           (!cluster_client_is_secure(visit->exchange) ||
             http_head_set(head, "X-Forwarded-Proto", SLICE("https")));
 }
 

@@ -10,6 +10,7 @@
 #define API_PATH_ARGUMENTS_MAX 3
 
 struct builder;
+struct cluster;
 struct ledger;
 struct models;
 struct network;
@@ -31,6 +32,8 @@ struct api_call {
     struct sandboxes *sandboxes;
     struct workspaces *workspaces;
     struct builder *builder;
+    struct cluster *cluster; /* NULL on one machine */
+    bool templates_travel;   /* any node can fetch a build or a snapshot that another made */
     const struct seed *volume_seed;
     const char *metrics_token;
     const char *domain;

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "api/node.h"
 #include "api/route.h"
 #include "sandbox/network.h"
 #include "vault/secret.h"
@@ -18,8 +19,10 @@ static int read_change(const json_t *body, struct secret_change *change, struct 
 /* Also after a failure, which may have come when the change was already made. */
 static int refresh_sandboxes(struct api_call *call, int result)
 {
-    if (result != -ENOENT && result != -EINVAL)
+    if (result != -ENOENT && result != -EINVAL) {
         network_refresh_secrets(call->network, call->team.id);
+        peers_refresh_secrets(call);
+    }
     return result;
 }
 

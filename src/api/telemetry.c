@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "api/node.h"
 #include "api/query.h"
 #include "api/route.h"
 #include "sandbox/logs.h"
@@ -190,6 +191,8 @@ static int show_latest_metrics(struct api_call *call, struct error *err)
         r = count < API_PAGE_MAX
                 ? add_latest_metric(call, id, latest, err)
                 : fail(err, -EINVAL, "'sandbox_ids' has more than %d entries", API_PAGE_MAX);
+    if (r >= 0)
+        peers_add_metrics(call, json_slice(json_field(call->query, "sandbox_ids")), latest);
     return r;
 }
 

@@ -8,6 +8,7 @@
 #include "api/template_render.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "cluster/cluster.h"
 #include "sandbox/seed.h"
 #include "template/builder.h"
 #include "template/log.h"
@@ -81,15 +82,15 @@ static void sign_upload(const struct api_call *call, const char *team_id, const 
 static json_t *upload_link(const struct api_call *call, const char *name)
 {
     struct slice host = http_header(call->exchange, "Host");
-    bool is_secure = call->exchange->stream->session ||
+    bool is_secure = cluster_client_is_secure(call->exchange) ||
                      slice_is_nocase(http_header(call->exchange, "X-Forwarded-Proto"), "https");
     int64_t expires = clock_unix_ms() + UPLOAD_LINK_MS;
     char signature[SEED_TEXT_SIZE];
 
     sign_upload(call, call->team.id, name, expires, signature);
     _auto_free_ char *link = xasprintf(
-        "%s://%.*s" UPLOAD_PATH "/%s/%s?expires=%" PRId64 "&signature=%s",
-        is_secure ? "https" : "http", SLICE_ARG(host), call->team.id, name, expires, signature);
+        "%s://%.*s" UPLOAD_PATH "/%s/%s?expires=%" PRId64 "&signature=%s%s%s",
+        is_secure ? "https" : "http", SLICE_ARG(host), call->team.id, name, expires, signature, call->cluster ? "&node=" : "", call->cluster ? node_self() : "");
     return json_from_bytes(slice_of(link));
 }
 

@@ -16,6 +16,7 @@
 #include "cli/serve.h"
 #include "egress/egress.h"
 #include "sandbox/pause.h"
+#include "sandbox/seed.h"
 #include "supervisor/cgroup/cgroup.h"
 #include "supervisor/client.h"
 #include "supervisor/isolation.h"
@@ -26,7 +27,7 @@
 
 struct serve_settings {
     struct instance_settings instance;
-    const char *listen, *isolation;
+    const char *seed_file, *listen, *isolation;
     bool log_json;
     struct supervisor_settings supervisor;
     struct gateway_settings gateway;
@@ -39,6 +40,8 @@ static const struct option_spec serve_options[] = {
     {OPTION_GROUP, SETTING(instance), .group = instance_options},
     {OPTION_TEXT, SETTING(listen), "listen", .placeholder = "HOST:PORT",
      .fallback = "127.0.0.1:7480", .help = "The address to serve on; port 0 takes a free one"},
+    {OPTION_PATH, SETTING(seed_file), "seed-file", .placeholder = "FILE",
+     .help = "The seed that all nodes of a cluster share; see `areia node seed`"},
     {OPTION_FLAG, SETTING(log_json), "log-json", .help = "Write each line of the log as JSON"},
     {OPTION_TEXT, SETTING(isolation), "isolation", .placeholder = "LEVEL", .fallback = "namespace",
      .help = "The weakest level that a sandbox gets: namespace or microvm"},
@@ -141,6 +144,7 @@ static int run_serve(const void *context, char **args, struct error *err)
         image_check_settings(&settings->gateway.api.builder.images, err) < 0 ||
         open_instance(settings, true, &instance, err) < 0 || take_cgroup_scope(err) < 0 ||
         supervisor_lock(&instance, &lock, err) < 0 ||
+        (settings->seed_file && seed_install(settings->seed_file, instance.data, err) < 0) ||
         listen_on(settings->listen, &listener, address, err) < 0 ||
         instance_write_address(&instance, address, err) < 0)
         return err->code;

@@ -10,6 +10,7 @@
 #include "base/fd.h"
 #include "base/unix.h"
 #include "cli/command.h"
+#include "cluster/cluster.h"
 #include "supervisor/instance.h"
 #include "vault/team_key.h"
 
@@ -24,7 +25,7 @@ static int open_store(const struct instance *instance, struct store **ret_store,
     _auto_free_ char *folder = xasprintf("%s/store", instance->run);
 
     int r = instance_become_gateway(instance, err);
-    return r < 0 ? r : store_open(folder, ret_store, err);
+    return r < 0 ? r : store_open_at(folder, instance->database, ret_store, err);
 }
 
 static int rewrap_as_gateway(const struct instance *instance, const struct master_keys *keys,
@@ -133,6 +134,18 @@ static int run_keygen(const void *options, char **args, struct error *err)
     return 0;
 }
 
+static int refuse_if_nodes_run(struct store *store, struct error *err)
+{
+    _auto_free_ struct node *nodes = NULL;
+
+    int count = store_is_shared(store) ? nodes_list(store, &nodes, err) : 0;
+    for (int i = 0; i < count; i++)
+        if (nodes[i].lease_left_ms > 0)
+            return fail(err, -EBUSY, "node %s holds a lease; stop all nodes, and let that run out",
+                        nodes[i].name);
+    return count;
+}
+
 static int run_reset(const void *options, char **args, struct error *err)
 {
     const struct vault_settings *settings = options;
@@ -153,7 +166,8 @@ static int run_reset(const void *options, char **args, struct error *err)
     if (supervisor >= 0)
         return fail(err, -EBUSY, "the server is running; end it with 'areia stop' first");
 
-    if (open_store(&instance, &store, err) < 0 || team_keys_discard(store, err) < 0)
+    if (open_store(&instance, &store, err) < 0 || refuse_if_nodes_run(store, err) < 0 ||
+        team_keys_discard(store, err) < 0)
         return err->code;
     puts("The vault is empty, and will take the master key that the server next starts with.");
     return 0;

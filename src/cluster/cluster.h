@@ -16,6 +16,10 @@
 /* The id of a single machine. It keeps it when `areia migrate` makes it the first node. */
 #define NODE_LOCAL "local"
 
+#define NODE_RENEWAL_MS 1000
+/* After this long without a renewal a node is given nothing new, though it is not dead yet. */
+#define NODE_SILENCE_MS 5000
+
 struct cluster;
 
 /* The values are stored. */
@@ -37,9 +41,12 @@ struct node {
     unsigned isolations;              /* a bit for each enum isolation that it offers */
 };
 
+/* The id of the node that this process is, for rows that name their owner. */
+const char *node_self(void);
 const char *cluster_node_id(const struct cluster *cluster);
 int64_t cluster_epoch(const struct cluster *cluster);
 bool cluster_is_self(const struct cluster *cluster, const struct node *node);
+bool node_is_responsive(const struct node *node);
 
 /* For operators' commands too, so they take a store, which must be on PostgreSQL. The first
  * returns the number of nodes, dead ones included, in an array to be freed. */
@@ -56,7 +63,8 @@ enum owned {
     OWNED_TASK,        /* tasks.owner */
     OWNED_BUILD,       /* template_builds.node */
     OWNED_TEMPLATE,    /* that of its latest build */
-    OWNED_MCP_SESSION, /* that of its sandbox */
+    OWNED_SAVED_STATE, /* saved_states.node */
+    OWNED_NODE,        /* itself */
 };
 
 /* Returns 1 and the owner if that is another node, which may be dead. Returns 0 if it is this
@@ -66,9 +74,12 @@ int cluster_owner(struct cluster *cluster, enum owned kind, const char *id, stru
 
 struct placement {
     const char *template_root; /* nodes that have it are preferred; may be NULL */
-    unsigned isolation;
+    bool needs_root;
+    uint32_t isolation;
     int64_t memory_mb;
-    bool elsewhere; /* not on this node */
+    bool elsewhere;          /* not on this node */
+    const char *affinity;    /* optional: equal texts get the same node, while it has room */
+    const char *unreachable; /* optional: the ids of nodes to leave out */
 };
 
 /* Returns 1 and another node, or 0 for this one. -EBUSY if none is fit. */
@@ -76,7 +87,8 @@ int cluster_place(struct cluster *cluster, const struct placement *wanted, struc
                   struct error *err);
 
 /* Passes a request whose body is unread to `node`, which serves it itself, and its response back.
- * After a failure the caller responds, unless the exchange's progress says that that has begun. */
+ * After a failure the caller responds, unless the exchange's progress says that that has begun.
+ * -EHOSTUNREACH if nothing was sent. */
 int cluster_forward(struct cluster *cluster, const struct node *node,
                     struct http_exchange *exchange, struct error *err);
 /* A call of our own, as http_call(). Only nodes reach the routes under CLUSTER_PATH. */
@@ -86,6 +98,8 @@ int cluster_call(struct cluster *cluster, const struct node *node,
 #define CLUSTER_PATH "/areia/node/"
 /* Whether the request that this thread serves came from a node. */
 bool cluster_serves_peer(void);
+/* Whether the client used TLS, with this node or with the one that passed its request on. */
+bool cluster_client_is_secure(const struct http_exchange *exchange);
 
 struct cluster_watcher {
     /* `node_id` has been declared dead, and has stopped. Runs on some node, or on this one as it

@@ -13,6 +13,7 @@
 #include "sandbox/logs.h"
 #include "sandbox/network.h"
 #include "sandbox/pause/heritage.h"
+#include "sandbox/quota.h"
 #include "sandbox/receipt.h"
 #include "supervisor/client.h"
 #include "template/choice.h"
@@ -112,7 +113,9 @@ static int set_up(struct sandboxes *all, const struct launch *launch, struct liv
         return fail_start(err);
     if (mount_plan_apply(all->workspaces, &launch->mounts, id, err) < 0)
         return err->code;
-    if (record_insert(all->store, &launch->record, err) < 0 ||
+    if (quota_begin(all->store, launch->request->team, err) < 0)
+        return err->code;
+    if (quota_end(all->store, record_insert(all->store, &launch->record, err), err) < 0 ||
         setup_store(all, &live->sandbox, launch->heritage.setup, err) < 0 ||
         (parent && receipt_inherit_secrets(all->store, id, parent->record->id, err) < 0) ||
         receipt_note_secrets(all->store, id, launch->request->secret_names,
@@ -151,7 +154,7 @@ static int start(struct sandboxes *all, struct launch *launch, struct live *live
     if (r < 0)
         return r;
 
-    if (take_sandbox(all, launch, err) < 0)
+    if (quota_check(all->store, launch->request->team, err) < 0 || take_sandbox(all, launch, err) < 0)
         return err->code;
 
     record->started_unix_ms = live->sandbox.started_unix_ms = live->logged_unix_ms =

@@ -26,6 +26,8 @@ static const struct {
     [END_VM_CRASHED] = {"vm_crashed", "its virtual machine crashed"},
     [END_VM_HUNG] = {"vm_hung", "its virtual machine stopped answering"},
     [END_VM_GARBLED] = {"vm_garbled", "its virtual machine broke the protocol"},
+    [END_NODE_LOST] = {"node_lost", "its node died or was cut off"},
+    [END_NODE_CUT_OFF] = {"node_cut_off", "its node could not renew its lease, and stopped it"},
     [END_OUT_OF_CREDITS] = {"out_of_credits", "its credits ran out"},
     [END_EXPIRED] = {"expired", "it was paused for longer than its retention time"},
 };

@@ -4,6 +4,7 @@
 
 #include "sandbox/request.h"
 
+struct cluster;
 struct ledger;
 struct vault;
 struct network;
@@ -12,6 +13,7 @@ struct workspaces;
 struct sandboxes_setup {
     const struct instance *instance;
     struct store *store;
+    struct cluster *cluster;
     const struct ledger *ledger;
     struct vault *vault;
     struct workspaces *workspaces;

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "cluster/cluster.h"
+
 #define COLUMNS                                                                                   \
     "id, team_id, template, cpu, memory_mb, disk_mb, started_ms, end_ms, cause, ready, metadata," \
     " ingress, idempotency_key, request_digest, mounts, on_timeout, auto_resume, timeout_s,"      \
@@ -29,9 +31,9 @@ int record_insert(struct store *store, const struct record *record, struct error
 
     return store_run(
         store,
-        "INSERT INTO sandboxes (" COLUMNS ")"
+        "INSERT INTO sandboxes (" COLUMNS ", node)"
         " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0, 0, $9, $10, $11, $12, $13,"
-        " $14, $15, $16, $17, 0, 0, '', $18, $19, $20)",
+        " $14, $15, $16, $17, 0, 0, '', $18, $19, $20, $21)",
         STORE_ARGS(STORE_TEXT(record->id), STORE_TEXT(record->team_id),
                    STORE_TEXT(record->spec.template_name), STORE_INT(size->cpu),
                    STORE_INT(size->memory_mb), STORE_INT(size->disk_mb),
@@ -41,7 +43,7 @@ int record_insert(struct store *store, const struct record *record, struct error
                    STORE_INT(policy->on_timeout), STORE_INT(policy->auto_resume),
                    STORE_INT(policy->timeout_s), STORE_INT(policy->retention_s),
                    STORE_TEXT(record->origin.template_id), STORE_TEXT(record->origin.alias),
-                   STORE_INT(record->spec.isolation)),
+                   STORE_INT(record->spec.isolation), STORE_TEXT(node_self())),
         err);
 }
 
@@ -62,8 +64,7 @@ int record_set_end(struct store *store, const char *id, enum end_cause cause, in
 {
     return store_run(store,
                      "UPDATE sandboxes SET cause = $2, end_ms = $3, setup = NULL"
-                     " WHERE id = $1 AND cause = 0",
-                     STORE_ARGS(STORE_TEXT(id), STORE_INT(cause), STORE_INT(unix_ms)), err);
+                     " WHERE id = $1 AND cause = 0 AND node = $4", STORE_ARGS(STORE_TEXT(id), STORE_INT(cause), STORE_INT(unix_ms), STORE_TEXT(node_self())), err);
 }
 
 int record_delete(struct store *store, const char *id, struct error *err)
@@ -123,8 +124,7 @@ int record_next_running(struct store *store, const char *after, struct record *r
 {
     return query_record(store,
                         "SELECT " COLUMNS
-                        ", saved_id FROM sandboxes WHERE id > $1 AND cause = 0 ORDER BY id LIMIT 1",
-                        STORE_ARGS(STORE_TEXT(after)), ret_record, err);
+                        ", saved_id FROM sandboxes WHERE node = $2 AND id > $1 AND cause = 0 ORDER BY id LIMIT 1", STORE_ARGS(STORE_TEXT(after), STORE_TEXT(node_self())), ret_record, err);
 }
 
 static bool has_pairs(const json_t *metadata, json_t *pairs)
@@ -187,6 +187,6 @@ int record_find_expired(struct store *store, int64_t unix_ms, int64_t keep,
         unix_ms = store_row(&surplus, 0)->number;
 
     return store_query(store,
-                       "SELECT id FROM sandboxes WHERE cause <> 0 AND end_ms <= $1 LIMIT 1000",
-                       STORE_ARGS(STORE_INT(unix_ms)), ret_ids, err);
+                       "SELECT id FROM sandboxes WHERE cause <> 0 AND end_ms <= $1 AND (node = $2"
+ " OR node IN (SELECT id FROM nodes WHERE state = $3)) LIMIT 1000", STORE_ARGS(STORE_INT(unix_ms), STORE_TEXT(node_self()), STORE_INT(NODE_DEAD)), ret_ids, err);
 }

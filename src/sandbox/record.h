@@ -63,13 +63,14 @@ int record_delete(struct store *store, const char *id, struct error *err);
 
 /* These three return 1, or 0 if there is no such record. */
 int record_load(struct store *store, const char *id, struct record *ret_record, struct error *err);
-/* Walks those without an end in order of id, from after = "". */
+/* Walks those of this node without an end, in order of id, from after = "". */
 int record_next_running(struct store *store, const char *after, struct record *ret_record,
                         struct error *err);
 /* Walks those that match, and moves `position`, which starts zeroed. */
 int record_next(struct store *store, const struct record_filter *filter,
                 struct record_position *position, struct record *ret_record, struct error *err);
 
-/* Some of the ids of those that ended before `unix_ms`, or are not among the last `keep` to end. */
+/* Some of the ids of those that ended before `unix_ms`, or are not among the last `keep` to end.
+ * Those of another node that lives are left to it, as it has their logs. */
 int record_find_expired(struct store *store, int64_t unix_ms, int64_t keep,
                         struct store_rows *ret_ids, struct error *err);

@@ -1,7 +1,6 @@
 #include "sandbox/registry.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,6 +8,7 @@
 #include "base/fd.h"
 #include "sandbox/ingress.h"
 #include "sandbox/pause.h"
+#include "sandbox/quota.h"
 
 #define REPEAT_WAIT_MS 60000
 
@@ -107,12 +107,7 @@ static int check_room(struct sandboxes *all, const struct live *live, int64_t li
         return 0;
     for (struct live *other = LIST_FIRST(&all->list); other; other = LIST_NEXT(other, in_all))
         count += other != live && other->is_counted && same_team(other, live);
-    if (count < limit)
-        return 0;
-    return fail(err, -EDQUOT,
-                "the team has reached its limit of %" PRId64 " running sandboxes; kill one, or"
-                " have it raised with `areia team set --sandboxes`",
-                limit);
+    return count < limit ? 0 : fail_quota(err, limit);
 }
 
 static void insert(struct sandboxes *all, struct live *live)

@@ -54,6 +54,7 @@ LIST_HEAD(live_list, live);
 struct sandboxes {
     const struct instance *instance;
     struct store *store;
+    struct cluster *cluster;
     const struct ledger *ledger;
     struct vault *vault;
     struct workspaces *workspaces;

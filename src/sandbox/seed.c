@@ -10,16 +10,23 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/random.h"
+#include "store/snapshot.h"
+#include "store/store.h"
 
-#define SEED_FORMAT "areia-seed-1 "
-#define SEED_FILE_SIZE (sizeof SEED_FORMAT + SEED_TEXT_SIZE)
+char *seed_generate(char text[static SEED_FILE_SIZE])
+{
+    char *digits = stpcpy(text, SEED_FORMAT);
+
+    random_text(digits, SEED_TEXT_SIZE, RANDOM_HEX);
+    memcpy(digits + strlen(digits), "\n", 2);
+    return text;
+}
 
 static int write_new(const char *path, struct error *err)
 {
-    char text[SEED_FILE_SIZE] = SEED_FORMAT;
+    char text[SEED_FILE_SIZE];
 
-    random_text(text + strlen(SEED_FORMAT), SEED_TEXT_SIZE, RANDOM_HEX);
-    text[strlen(text)] = '\n';
+    seed_generate(text);
     int r = file_replace(path, slice_of(text), 0600, true, err);
     sodium_memzero(text, sizeof text);
     return r;
@@ -56,6 +63,38 @@ int seed_load(const char *data_dir, struct seed *ret_seed, struct error *err)
         r = fail(err, -EBADMSG, "%s is damaged, or is from a newer release", path);
     sodium_memzero(text, sizeof text);
     return r;
+}
+
+static bool has_store(const char *data_dir)
+{
+    _auto_free_ char *file = xasprintf("%s/store/" STORE_FILE, data_dir);
+    _auto_free_ char *link = xasprintf("%s/store/" STORE_LINK, data_dir);
+
+    return access(file, F_OK) == 0 || access(link, F_OK) == 0;
+}
+
+int seed_install(const char *path, const char *data_dir, struct error *err)
+{
+    _auto_free_ char *target = xasprintf("%s/seed", data_dir);
+    _auto_wipe_buffer_ struct buffer text = BUFFER(KIB);
+    _auto_wipe_seed_ struct seed given = {0}, own = {0};
+
+    buffer_reserve(&text, text.max);
+    if (file_read(AT_FDCWD, path, &text, err) < 0)
+        return fail_context(err, "--seed-file");
+
+    struct slice line = buffer_slice(&text);
+    slice_take_prefix(&line, "\xef\xbb\xbf");
+    line = slice_trim(line);
+    if (!parse(line, &given))
+        return fail(err, -EINVAL, "%s is not a seed, as `areia node seed` prints one", path);
+    if (!has_store(data_dir) || access(target, F_OK) < 0)
+        return file_replace(target, line, 0600, true, err);
+    if (seed_load(data_dir, &own, err) < 0)
+        return err->code;
+    if (sodium_memcmp(&given, &own, sizeof own) != 0)
+        return fail(err, -EKEYREJECTED, "%s is not the seed that %s has been using", path, data_dir);
+    return 0;
 }
 
 void seed_wipe(struct seed *seed)

@@ -6,6 +6,8 @@
 #include "base/slice.h"
 
 #define SEED_TEXT_SIZE 65
+#define SEED_FORMAT "areia-seed-1 "
+#define SEED_FILE_SIZE (sizeof SEED_FORMAT + SEED_TEXT_SIZE)
 #define SEED_FOR_METRICS "metrics"
 
 struct seed {
@@ -16,6 +18,10 @@ struct seed {
 
 /* Needs root. The first call makes the file in `data_dir`. */
 int seed_load(const char *data_dir, struct seed *ret_seed, struct error *err);
+/* Makes the one in the file at `path` that of `data_dir`, unless another is in use there. */
+int seed_install(const char *path, const char *data_dir, struct error *err);
+/* The contents of a new file. Returns `text`. */
+char *seed_generate(char text[static SEED_FILE_SIZE]);
 void seed_wipe(struct seed *seed);
 
 /* Neither result tells anything about `seed`, or about what other arguments would give. */

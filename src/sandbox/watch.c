@@ -199,6 +199,7 @@ int sandboxes_start(const struct sandboxes_setup *setup, struct sandboxes **ret_
     *all = (struct sandboxes){
         .instance = setup->instance,
         .store = setup->store,
+        .cluster = setup->cluster,
         .ledger = setup->ledger,
         .vault = setup->vault,
         .workspaces = setup->workspaces,

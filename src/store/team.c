@@ -67,7 +67,9 @@ int team_create(struct store *store, const char *name, const struct team_limits 
 
     random_uuid(id);
     r = audit_run(store, (struct audit_event){id, "team.create", name},
-                  "INSERT INTO teams VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+                  "INSERT INTO teams (id, name, created_ms, max_sandboxes, max_cpu, max_memory_mb,"
+                  " max_disk_mb, max_timeout_s, max_network, least_isolation)"
+                  " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
                   STORE_ARGS(STORE_TEXT(id), STORE_TEXT(name), STORE_INT(clock_unix_ms()),
                              STORE_INT(limits->sandboxes), STORE_INT(limits->cpu),
                              STORE_INT(limits->memory_mb), STORE_INT(limits->disk_mb),

@@ -123,6 +123,33 @@ int capacity_admit(const struct supervisor *supervisor, const struct sandbox_siz
     return capacity_check_reserves(supervisor, err);
 }
 
+/* A host that was told to emulate is taken to want VMs. */
+static uint32_t offered_isolations(const struct supervisor *supervisor)
+{
+    bool has_vms = strcmp(supervisor->settings->vm_accel, "tcg") == 0 || access("/dev/kvm", W_OK) == 0;
+
+    if (supervisor->site.instance->least_isolation == ISOLATION_MICROVM)
+        return 1U << ISOLATION_MICROVM;
+    return 1U << ISOLATION_NAMESPACE | (uint32_t)has_vms << ISOLATION_MICROVM;
+}
+
+struct host_room capacity_room(const struct supervisor *supervisor)
+{
+    const struct sandbox_size usual = {SANDBOX_DEFAULT_CPU, SANDBOX_DEFAULT_MEMORY_MB,
+                                       SANDBOX_DEFAULT_DISK_MB};
+    int64_t running = (int64_t)supervisor->in_phase[PHASE_RUNNING];
+    struct error full;
+
+    return (struct host_room){
+        .sandboxes = running,
+        .more = capacity_admit(supervisor, &usual, &full) < 0
+                    ? 0
+                    : supervisor->settings->max_sandboxes - running,
+        .free_mb = (int64_t)(read_number("/proc/meminfo", "MemAvailable:") / KIB),
+        .isolations = offered_isolations(supervisor),
+    };
+}
+
 /* Whether the last sandbox that was ended for space is about to give it back. */
 static bool is_freeing_disk(const struct supervisor *supervisor)
 {

@@ -18,6 +18,8 @@
 const struct option_spec instance_options[] = {
     {OPTION_PATH, offsetof(struct instance_settings, data), "data", .placeholder = "DIR",
      .fallback = "/var/lib/areia", .help = "The server's data folder"},
+    {OPTION_TEXT, offsetof(struct instance_settings, database), "database", .placeholder = "URL",
+     .help = "The PostgreSQL database of a cluster; a node remembers it"},
     {0},
 };
 
@@ -40,7 +42,7 @@ int instance_open(const struct instance_settings *settings, bool create, struct 
     if (sodium_init() < 0)
         return fail(err, -EIO, "libsodium cannot start");
     umask(022);
-    *instance = (struct instance){0};
+    *instance = (struct instance){.database = settings->database};
     if (create && directory_make(settings->data, 0700, err) < 0)
         return err->code;
 

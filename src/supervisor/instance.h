@@ -30,14 +30,15 @@ struct instance {
      *   store/                the data folder's store/, after instance_become_gateway() */
     char run[64];
     const char *name; /* the last part of `run` */
+    const char *database; /* what --database said, or NULL */
     unsigned least_isolation; /* of the server's sandboxes: an enum isolation */
 };
 
 struct instance_settings {
-    const char *data;
+    const char *data, *database;
 };
 
-/* --data */
+/* --data, --database */
 extern const struct option_spec instance_options[];
 
 /* Needs root. With `create`, a missing data folder is made; without, it is an error. */

@@ -77,6 +77,8 @@ enum end_cause {
     END_VM_GARBLED,
     END_OUT_OF_CREDITS,
     END_EXPIRED, /* while it was paused */
+    END_NODE_LOST,
+    END_NODE_CUT_OFF,
     END_CAUSE_COUNT,
 };
 
@@ -126,6 +128,8 @@ enum request_kind {
     REQUEST_RESTORE,
     REQUEST_SAVED_DELETE,
     REQUEST_SAVED_NEXT,
+    REQUEST_ROOM,
+    REQUEST_FENCE,
     REQUEST_KIND_COUNT,
 };
 
@@ -159,11 +163,17 @@ struct saved_status {
     uint64_t bytes; /* on the host's disk */
 };
 
+struct host_room {
+    int64_t sandboxes, more, free_mb;
+    uint32_t isolations; /* a bit for each level that it can run */
+};
+
 struct supervisor_request {
     uint32_t kind;
     char id[SANDBOX_ID_SIZE];
     struct sandbox_spec spec;
     int64_t timeout_ms;
+    int64_t fence;
     int32_t family;
     uint32_t enabled; /* to freeze at the deadline, or to stop by force */
     char path[SANDBOX_PATH_SIZE];
@@ -178,4 +188,5 @@ struct supervisor_reply {
     struct layer layer;
     char pin[TEMPLATE_PIN_SIZE];
     struct saved_status saved;
+    struct host_room room;
 };

@@ -24,6 +24,7 @@ struct call {
     int input; /* a descriptor that came with the request, or -1 */
     struct sandbox *sandbox;
     struct sandbox_status status;
+    struct host_room room;
     int fds[NETWORK_FDS_MAX]; /* to send and close */
 };
 
@@ -247,6 +248,18 @@ static int handle_saved_errand(struct supervisor *supervisor, struct call *call,
     return worker_start_errand(supervisor, &errand, &call->connection, err);
 }
 
+static int handle_room(struct supervisor *supervisor, struct call *call, struct error *err)
+{
+    (void)err;
+    call->room = capacity_room(supervisor);
+    return 0;
+}
+
+static int handle_fence(struct supervisor *supervisor, struct call *call, struct error *err)
+{
+    return fence_set(supervisor, call->request.fence, err);
+}
+
 static int handle_stop(struct supervisor *supervisor, struct call *call, struct error *err)
 {
     if (supervisor->stop_waiter >= 0)
@@ -294,6 +307,8 @@ static const struct {
     [REQUEST_TEMPLATE_REMOVE] = {handle_template_remove, FROM_GATEWAY, ABOUT_NOTHING},
     [REQUEST_TEMPLATE_PIN] = {handle_layer_errand, FROM_GATEWAY, ABOUT_NOTHING},
     [REQUEST_TEMPLATE_TRUST] = {handle_template_trust, FROM_ROOT, ABOUT_NOTHING},
+    [REQUEST_ROOM] = {handle_room, FROM_GATEWAY, ABOUT_NOTHING},
+    [REQUEST_FENCE] = {handle_fence, FROM_GATEWAY, ABOUT_NOTHING},
     [REQUEST_SAVE] = {handle_save, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
     [REQUEST_DISCARD] = {handle_discard, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
     [REQUEST_RESTORE] = {handle_restore, FROM_GATEWAY, ABOUT_NOTHING},
@@ -364,6 +379,7 @@ static void on_request(struct supervisor *supervisor, struct watch *watch)
     explicit_bzero(call.request.workspace.key, sizeof call.request.workspace.key);
     explicit_bzero(&call.request.saved, sizeof call.request.saved);
     reply.status = call.status;
+    reply.room = call.room;
     while (fd_count < NETWORK_FDS_MAX && call.fds[fd_count] >= 0)
         fd_count++;
 

@@ -109,6 +109,7 @@ struct supervisor {
     struct error failure; /* why it is leaving, if not by request */
     int epoll;
     int64_t wake_at;
+    int64_t fence; /* 0 for none */
     struct watch signals, requests;
     int end_waiter;  /* the connection that waits for an end, or -1 */
     int stop_waiter; /* the one that asked to stop, or -1 */
@@ -258,6 +259,12 @@ int capacity_admit(const struct supervisor *supervisor, const struct sandbox_siz
                    struct error *err);
 int capacity_check_reserves(const struct supervisor *supervisor, struct error *err);
 void capacity_guard_disk(struct supervisor *supervisor);
+struct host_room capacity_room(const struct supervisor *supervisor);
+
+/* fence.c */
+int fence_set(struct supervisor *supervisor, int64_t deadline, struct error *err);
+void fence_adopt(struct supervisor *supervisor);
+void fence_enforce(struct supervisor *supervisor);
 
 /* requests.c */
 int requests_listen(struct supervisor *supervisor, struct error *err);

@@ -145,6 +145,7 @@ static void serve(struct supervisor *supervisor)
     while (supervisor->mode == MODE_SERVING) {
         if (clock_now_ms() >= supervisor->wake_at) {
             supervisor->wake_at = deadline_in(TICK_MS);
+            fence_enforce(supervisor);
             services_tend(supervisor);
             templates_tend(supervisor);
             sandboxes_expire(supervisor);
@@ -226,6 +227,7 @@ int supervisor_run(const struct instance *instance, const struct supervisor_sett
         if (template_find(&supervisor, pooled_from_the_start[i], &template, err) < 0)
             return err->code;
     }
+    fence_adopt(&supervisor);
     vms_prepare(&supervisor);
     serve(&supervisor);
     return finish(&supervisor, err);

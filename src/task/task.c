@@ -177,7 +177,7 @@ int task_start(const struct tasks *tasks, const struct job_cycle *job, json_t *b
     return 0;
 }
 
-static int interrupt(const struct tasks *tasks, const struct store_value *row, struct error *err)
+static int interrupt(const struct tasks *tasks, const struct store_value *row, const char *why, struct error *err)
 {
     _auto_sandbox_ struct sandbox *sandbox = sandbox_find_any(tasks->sandboxes, row[2].bytes);
     _auto_json_ json_t *summary = NULL;
@@ -188,8 +188,17 @@ static int interrupt(const struct tasks *tasks, const struct store_value *row, s
     if (history_find(&tasks->history, row[1].bytes.ptr, row[0].bytes.ptr, &task, &summary, err) < 0)
         return err->code;
     return task_conclude(tasks, &task, summary, "interrupted",
-                         "a restart of the server cut the task off; only what ran was charged", 0,
+                         why, 0,
                          err);
+}
+
+static void interrupt_all(const struct tasks *tasks, const struct store_rows *rows, const char *why)
+{
+    struct error err;
+
+    for (size_t i = 0; i < rows->count; i++)
+        if (interrupt(tasks, store_row(rows, i), why, &err) < 0)
+            log_warning("end task %s: %s", store_row(rows, i)->bytes.ptr, err.message);
 }
 
 int tasks_recover(const struct tasks *tasks, struct error *err)
@@ -201,8 +210,25 @@ int tasks_recover(const struct tasks *tasks, struct error *err)
                     " WHERE status = '" TASK_RUNNING "' AND owner = $1",
                     STORE_ARGS(STORE_TEXT(tasks->ledger->owner)), &rows, err) < 0)
         return err->code;
-    for (size_t i = 0; i < rows.count; i++)
-        if (interrupt(tasks, store_row(&rows, i), err) < 0)
-            log_warning("end task %s: %s", store_row(&rows, i)->bytes.ptr, err->message);
+    interrupt_all(tasks, &rows, "a restart of the server cut the task off; only what ran was charged");
+    return 0;
+}
+
+int tasks_orphan(struct store *store, const char *node_id, struct error *err)
+{
+    return store_run(store, "UPDATE tasks SET owner = '' WHERE status = '" TASK_RUNNING "' AND owner = $1",
+                     STORE_ARGS(STORE_TEXT(node_id)), err);
+}
+
+int tasks_end_orphans(const struct tasks *tasks, struct error *err)
+{
+    _auto_rows_ struct store_rows rows = {0};
+
+    if (store_query(tasks->history.store,
+                    "UPDATE tasks SET owner = $1 WHERE status = '" TASK_RUNNING "' AND owner = ''"
+                    " RETURNING id, team_id, sandbox_id",
+                    STORE_ARGS(STORE_TEXT(tasks->ledger->owner)), &rows, err) < 0)
+        return err->code;
+    interrupt_all(tasks, &rows, "the task's node died; only what ran was charged");
     return 0;
 }

@@ -19,6 +19,10 @@ struct tasks {
 
 /* At a gateway's start: ends the tasks that it ran before, and their sandboxes. */
 int tasks_recover(const struct tasks *tasks, struct error *err);
+/* In a cluster: the first marks the running tasks of a dead node, and may be in a transaction. The
+ * second ends those that are marked, each on one node. */
+int tasks_orphan(struct store *store, const char *node_id, struct error *err);
+int tasks_end_orphans(const struct tasks *tasks, struct error *err);
 
 /* Makes the sandbox, puts the inputs in, and starts the thread. `job` is as its caller must set it,
  * without the request. Takes over `body`. */

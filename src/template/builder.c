@@ -18,35 +18,41 @@ const struct option_spec builder_options[] = {
     {0},
 };
 
-static int fail_interrupted(const struct builder_setup *setup, struct error *err)
+/* `instance` is NULL for another node's. */
+static int fail_interrupted(struct store *store, const char *owner, const struct instance *instance, struct error *err)
 {
     _auto_rows_ struct store_rows rows = {0};
 
     int r = store_query(
-        setup->store,
+        store,
         "SELECT id, step, sandbox_id FROM template_builds WHERE status = $1 AND owner = $2",
-        STORE_ARGS(STORE_INT(BUILD_BUILDING), STORE_TEXT(setup->owner)), &rows, err);
+        STORE_ARGS(STORE_INT(BUILD_BUILDING), STORE_TEXT(owner)), &rows, err);
     for (size_t i = 0; r >= 0 && i < rows.count; i++) {
         const struct store_value *row = store_row(&rows, i);
         _auto_free_ char *reason =
-            xasprintf("step %s was interrupted: the server restarted", row[1].bytes.ptr);
+            xasprintf("step %s was interrupted: %s", row[1].bytes.ptr, instance ? "the server restarted" : "its node died");
         struct template_build build = {0};
         struct error ignored;
 
         slice_copy(row[0].bytes, build.id, sizeof build.id);
         slice_copy(row[1].bytes, build.step, sizeof build.step);
-        if (row[2].bytes.len)
-            (void)supervisor_kill(setup->instance, row[2].bytes.ptr, &ignored);
-        build_log_line(&(struct build_log){setup->store, &build}, BUILD_LEVEL_ERROR, "%s", reason);
-        r = template_fail_build(setup->store, build.id, reason, err);
+        if (instance && row[2].bytes.len)
+            (void)supervisor_kill(instance, row[2].bytes.ptr, &ignored);
+        build_log_line(&(struct build_log){store, &build}, BUILD_LEVEL_ERROR, "%s", reason);
+        r = template_fail_build(store, build.id, reason, err);
     }
     return r;
+}
+
+int builds_report_lost(struct store *store, const char *node_id, struct error *err)
+{
+    return fail_interrupted(store, node_id, NULL, err);
 }
 
 int builder_start(const struct builder_setup *setup, struct builder **ret_builder,
                   struct error *err)
 {
-    if (fail_interrupted(setup, err) < 0)
+    if (fail_interrupted(setup->store, setup->owner, setup->instance, err) < 0)
         return err->code;
 
     struct builder *builder = *ret_builder = xcalloc(1, sizeof *builder);

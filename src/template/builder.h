@@ -34,6 +34,9 @@ struct builder_setup {
 int builder_start(const struct builder_setup *setup, struct builder **ret_builder,
                   struct error *err);
 
+/* Fails the builds that a dead node was running. */
+int builds_report_lost(struct store *store, const char *node_id, struct error *err);
+
 /* Begins a waiting build of the team's with the recipe in `body`. Its sandboxes are charged to
  * `key_id`. It waits a moment for the end, so that a cached build is ready at the first poll. */
 int builder_begin(struct builder *builder, const struct team *team, const char *key_id,

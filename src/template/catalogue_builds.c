@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/utf8.h"
+#include "cluster/cluster.h"
 #include "template/catalogue.h"
 #include "template/tags.h"
 
@@ -56,7 +57,8 @@ static int insert(struct store *store, const struct team *team, const char *name
     int r = store_run(
         store,
         "INSERT INTO template_builds (id, template_id, number, tags, cpu, memory_mb, disk_mb, root,"
-        " snapshot_id, created_ms, updated_ms) SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $10"
+        " snapshot_id, created_ms, updated_ms, node)"
+        " SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $10, $14"
         " WHERE (SELECT count(*) FROM template_builds b JOIN templates t ON t.id = b.template_id"
         " WHERE t.team_id = $11 AND b.status < $12) < $13",
         STORE_ARGS(STORE_TEXT(build->id), STORE_TEXT(template->id), STORE_INT(build->number),
@@ -64,7 +66,7 @@ static int insert(struct store *store, const struct team *team, const char *name
                    STORE_INT(build->size.memory_mb), STORE_INT(build->size.disk_mb),
                    STORE_TEXT(build->root), STORE_TEXT(build->snapshot_id),
                    STORE_INT(build->created_unix_ms), STORE_TEXT(team->id), STORE_INT(BUILD_READY),
-                   STORE_INT(TEAM_OPEN_BUILDS_MAX)),
+                   STORE_INT(TEAM_OPEN_BUILDS_MAX), STORE_TEXT(node_self())),
         err);
     return r ?: fail(err, -EDQUOT, "the team has %d unfinished builds", TEAM_OPEN_BUILDS_MAX);
 }

@@ -162,6 +162,42 @@ int team_keys_load(struct store *store, const struct master_keys *masters, struc
     return store_end(store, r < 0 ? r : unwrap_all(store, masters, ring, err), err);
 }
 
+#define SHARED_PURPOSE "team-key/%s"
+
+/* Running gateways have forgotten the master key, but have the server's. */
+static int share(struct store *store, const struct team_key *key, struct error *err)
+{
+    _auto_free_ char *purpose = xasprintf(SHARED_PURPOSE, key->team_id);
+    _auto_buffer_ struct buffer sealed = BUFFER(KIB);
+
+    if (server_key_seal(store, purpose, (struct slice){(const char *)key->bytes, sizeof key->bytes},
+                        &sealed, err) < 0)
+        return err->code;
+    return store_run(store, "UPDATE team_keys SET for_nodes = $2 WHERE team_id = $1",
+                     STORE_ARGS(STORE_TEXT(key->team_id), STORE_BLOB(sealed.data, sealed.len)), err);
+}
+
+int team_key_fetch(struct store *store, const char *team_id, const struct team_key *server_key,
+                   struct keyring *ring, struct error *err)
+{
+    _auto_free_ char *purpose = xasprintf(SHARED_PURPOSE, team_id);
+    _auto_wipe_buffer_ struct buffer plain = BUFFER(KIB);
+    _auto_rows_ struct store_rows rows = {0};
+
+    int r = store_query(
+        store, "SELECT for_nodes FROM team_keys WHERE team_id = $1 AND for_nodes IS NOT NULL",
+        STORE_ARGS(STORE_TEXT(team_id)), &rows, err);
+    if (r <= 0)
+        return r;
+    if (server_key_unseal(server_key, purpose, store_row(&rows, 0)->bytes, &plain, err) < 0 ||
+        plain.len != TEAM_KEY_SIZE)
+        return fail(err, -EBADMSG, "the key of team %s is damaged", team_id);
+
+    memcpy(keyring_reserve(ring, team_id)->bytes, plain.data, plain.len);
+    ring->count++;
+    return 1;
+}
+
 int team_key_create(struct store *store, const char *team_id, struct keyring *ring,
                     struct error *err)
 {
@@ -175,7 +211,9 @@ int team_key_create(struct store *store, const char *team_id, struct keyring *ri
     randombytes_buf(key->bytes, sizeof key->bytes);
     r = read_public_key(store, &master, err);
     if (r == 0)
-        r = write_wrapped(store, "INSERT INTO team_keys VALUES ($1, $2)", key, &master, err);
+        r = write_wrapped(store, "INSERT INTO team_keys (team_id, wrapped) VALUES ($1, $2)", key, &master, err);
+    if (r >= 0 && store_is_shared(store))
+        r = share(store, key, err);
     r = store_end(store, r, err);
     if (r >= 0)
         ring->count++;

@@ -26,6 +26,11 @@ int team_keys_load(struct store *store, const struct master_keys *masters, struc
 int team_key_create(struct store *store, const char *team_id, struct keyring *ring,
                     struct error *err);
 
+/* Appends the key that another node has made since the others were loaded. Returns 1, or 0 if there
+ * is none. */
+int team_key_fetch(struct store *store, const char *team_id, const struct team_key *server_key,
+                   struct keyring *ring, struct error *err);
+
 /* Puts all keys under the first of `masters` in one transaction, and purges their old wrappings.
  * Returns 1, or 0 if they were under that one already. */
 int team_keys_rewrap(struct store *store, const struct master_keys *masters, struct error *err);

@@ -57,6 +57,22 @@ static const struct team_key *find_key(const struct vault *vault, const char *te
     return NULL;
 }
 
+/* Returns 1 if the ring has the team's key now, and 0 if nobody has made one. */
+static int have_key(struct vault *vault, const char *team_id, struct error *err)
+{
+    if (find_key(vault, team_id))
+        return 1;
+    return team_key_fetch(vault->store, team_id, find_key(vault, SERVER_KEY_OWNER), &vault->ring, err);
+}
+
+/* Another node may be making it too. */
+static int ensure_key(struct vault *vault, const char *team_id, struct error *err)
+{
+    int r = have_key(vault, team_id, err) ?: team_key_create(vault->store, team_id, &vault->ring, err);
+
+    return r == -EEXIST ? have_key(vault, team_id, err) ?: r : r;
+}
+
 /* The additional data, which ties sealed bytes to their format and their place. */
 static char *describe(const char *team_id, const char *purpose)
 {
@@ -72,7 +88,7 @@ int vault_seal(struct vault *vault, const char *team_id, const char *purpose, st
         return fail(err, -EFBIG, "%s is too large to store", purpose);
 
     WITH_LOCK(&vault->lock);
-    if (!find_key(vault, team_id) && team_key_create(vault->store, team_id, &vault->ring, err) < 0)
+    if (ensure_key(vault, team_id, err) < 0)
         return fail_context(err, "make the team's key");
 
     room[0] = SEALED_VERSION;
@@ -100,6 +116,9 @@ int vault_unseal(struct vault *vault, const char *team_id, const char *purpose, 
         return fail(err, -EFBIG, "%s is too large to read", purpose);
 
     WITH_LOCK(&vault->lock);
+    if (have_key(vault, team_id, err) < 0)
+        return err->code;
+
     const struct team_key *key = find_key(vault, team_id);
     if (!key || crypto_aead_xchacha20poly1305_ietf_decrypt(
                     room, NULL, NULL, (const unsigned char *)sealed.ptr, sealed.len,

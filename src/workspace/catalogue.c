@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/random.h"
+#include "cluster/cluster.h"
 
 #define SELECT \
     "SELECT id, team_id, parent_id, name, size_mb, customer_key, created_ms FROM workspaces"
@@ -39,12 +40,13 @@ int catalogue_add(struct store *store, struct workspace *workspace, const char *
     int r = store_run_durably(
         store,
         "INSERT INTO workspaces (id, team_id, parent_id, name, size_mb, sealed_key,"
-        " customer_key, ready, created_ms) SELECT $1, $2, $3, $4, $5, '', $6, 0, $7"
+        " customer_key, ready, created_ms, node) SELECT $1, $2, $3, $4, $5, '', $6, 0, $7, $9"
         " WHERE (SELECT count(*) FROM workspaces WHERE team_id = $2 AND parent_id = $3) < $8",
         STORE_ARGS(STORE_TEXT(workspace->id), STORE_TEXT(workspace->team_id),
                    STORE_TEXT(workspace->parent_id), STORE_TEXT(name),
                    STORE_INT(workspace->size_mb), STORE_INT(workspace->has_customer_key),
-                   STORE_INT(workspace->created_unix_ms), STORE_INT(limit)),
+                   STORE_INT(workspace->created_unix_ms), STORE_INT(limit),
+                   STORE_TEXT(node_self())),
         err);
     if (r == -EEXIST)
         return fail(err, r, "a %s named '%s' already exists", kind, name);
@@ -162,5 +164,5 @@ int catalogue_list(struct store *store, const char *team_id, const char *parent_
 
 int catalogue_list_unfinished(struct store *store, struct workspace **ret_list, struct error *err)
 {
-    return query_list(store, SELECT " WHERE ready = 0", NULL, ret_list, err);
+    return query_list(store, SELECT " WHERE ready = 0 AND node = $1", STORE_ARGS(STORE_TEXT(node_self())), ret_list, err);
 }

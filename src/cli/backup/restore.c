@@ -187,6 +187,8 @@ int backup_restore(const struct instance *instance, const char *folder,
     _auto_json_ json_t *manifest = NULL, *sizes = json_object();
     _auto_close_ int lock = -1;
 
+    if (instance->database)
+        return fail(err, -ENOTSUP, "restore without --database, and then run `areia migrate`");
     if (supervisor_lock(instance, &lock, err) < 0 ||
         backup_require_empty(instance->data, "master.key", err) < 0 ||
         read_manifest(folder, &manifest, err) < 0)

@@ -162,6 +162,7 @@ int backup_take(const struct instance *instance, const char *folder, int64_t res
                 struct error *err)
 {
     _auto_free_ char *database = xasprintf("%s/store/" STORE_FILE, instance->data);
+    _auto_free_ char *link = xasprintf("%s/store/" STORE_LINK, instance->data);
     _auto_free_ char *image_folder = xasprintf("%s/workspaces", folder);
     _auto_free_ char *manifest_path = xasprintf("%s/" BACKUP_MANIFEST, folder);
     _auto_buffer_ struct buffer summary = BUFFER(SUMMARY_MAX);
@@ -170,6 +171,10 @@ int backup_take(const struct instance *instance, const char *folder, int64_t res
         json_pack("{si ss so sO}", "version", BACKUP_VERSION, "release", AREIA_VERSION, "createdAt",
                   json_from_time(clock_unix_ms()), "images", images);
 
+    if (instance->database || access(link, F_OK) == 0)
+        return fail(err, -ENOTSUP,
+                    "this server's store is in PostgreSQL; back that up with pg_dump, and keep "
+                    "the seed and the master key");
     if (access(database, F_OK) < 0)
         return fail(err, -ENOENT, "no server has run on %s yet", instance->data);
     if (directory_make(folder, 0700, err) < 0 || backup_require_empty(folder, NULL, err) < 0 ||

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "cluster/cluster.h"
 #include "vault/vault.h"
 
 static int insert(struct sandboxes *all, const struct sandbox *sandbox, const struct saved *saved,
@@ -28,16 +29,15 @@ static int insert(struct sandboxes *all, const struct sandbox *sandbox, const st
     return store_run(
         all->store,
         "INSERT INTO saved_states (id, team_id, sandbox_id, purpose, has_memory, root, cpu,"
-        " memory_mb, disk_mb, isolation, sealed_key, setup, used_ms, mounts)"
-        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13,"
+        " memory_mb, disk_mb, isolation, sealed_key, setup, used_ms, node, mounts)"
+        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14,"
         " (SELECT mounts FROM sandboxes WHERE id = $3))",
         STORE_ARGS(STORE_TEXT(saved->id), STORE_TEXT(sandbox->team_id), STORE_TEXT(sandbox->id),
                    STORE_INT(saved->use), STORE_INT(saved->has_memory),
                    STORE_TEXT(spec->template_name), STORE_INT(spec->size.cpu),
                    STORE_INT(spec->size.memory_mb), STORE_INT(spec->size.disk_mb),
                    STORE_INT(spec->isolation), STORE_BLOB(sealed_key.data, sealed_key.len),
-                   STORE_BLOB(sealed_setup.data, sealed_setup.len), STORE_INT(clock_unix_ms())),
-        err);
+                   STORE_BLOB(sealed_setup.data, sealed_setup.len), STORE_INT(clock_unix_ms()), STORE_TEXT(node_self())), err);
 }
 
 int saved_take(struct sandboxes *all, const struct sandbox *sandbox, struct saved *saved,
@@ -131,7 +131,7 @@ int saved_sweep(struct sandboxes *all, struct error *err)
 
 int saved_sweep_unfinished(struct sandboxes *all, struct error *err)
 {
-    return destroy_selected(all, "SELECT id FROM saved_states WHERE ready = 0", NULL, err);
+    return destroy_selected(all, "SELECT id FROM saved_states WHERE ready = 0 AND node = $1", STORE_ARGS(STORE_TEXT(node_self())), err);
 }
 
 int saved_sweep_images(struct sandboxes *all, struct error *err)

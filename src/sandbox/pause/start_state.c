@@ -1,6 +1,7 @@
 #include <errno.h>
 
 #include "base/log.h"
+#include "cluster/cluster.h"
 #include "sandbox/network.h"
 #include "sandbox/pause/heritage.h"
 #include "sandbox/pause/state.h"
@@ -43,11 +44,11 @@ static int find(struct store *store, const char *team_id, const struct sandbox_s
     return store_query(store,
                        "SELECT id FROM saved_states WHERE team_id = $1 AND purpose = $2"
                        " AND root = $3 AND cpu = $4 AND memory_mb = $5 AND disk_mb = $6"
-                       " AND isolation = $7 AND ready >= $8 LIMIT 1",
+                       " AND isolation = $7 AND ready >= $8 AND node = $9 LIMIT 1",
                        STORE_ARGS(STORE_TEXT(team_id), STORE_INT(SAVED_START),
                                   STORE_TEXT(spec->template_name), STORE_INT(spec->size.cpu),
                                   STORE_INT(spec->size.memory_mb), STORE_INT(spec->size.disk_mb),
-                                  STORE_INT(spec->isolation), STORE_INT(only_ready)),
+                                  STORE_INT(spec->isolation), STORE_INT(only_ready), STORE_TEXT(node_self())),
                        ret_rows, err);
 }
 

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "sandbox/end.h"
+#include "sandbox/quota.h"
 #include "supervisor/client.h"
 
 /* The two clocks that a deadline passes through differ by less. */
@@ -133,13 +134,13 @@ static int start_running(struct sandboxes *all, struct live *live,
                 ? disk_read_back(all, live, request, err)
                 : supervisor_thaw(all->instance, live->sandbox.id, timeout_ms, err);
     live->deadline_unix_ms = clock_unix_ms() + timeout_ms;
-    if (r < 0 || meter_start(all, live, err) < 0)
+    if (r < 0 || meter_start(all, live, err) < 0 || quota_begin(all->store, request->team, err) < 0)
         return err->code;
-    return store_run(all->store,
+    r = store_run(all->store,
                      "UPDATE sandboxes SET depth = 0, end_ms = $2, saved_id = '', pause_note = ''"
                      " WHERE id = $1 AND cause = 0",
-                     STORE_ARGS(STORE_TEXT(live->sandbox.id), STORE_INT(live->deadline_unix_ms)),
-                     err);
+                     STORE_ARGS(STORE_TEXT(live->sandbox.id), STORE_INT(live->deadline_unix_ms)), err);
+    return quota_end(all->store, r, err);
 }
 
 int pause_make_run(struct sandboxes *all, struct live *live, const struct resume_request *request,
@@ -149,6 +150,7 @@ int pause_make_run(struct sandboxes *all, struct live *live, const struct resume
     struct error later;
 
     if (ledger_admit(all->ledger, &live->meter.payer, err) < 0 ||
+        quota_check(all->store, request->team, err) < 0 ||
         registry_readmit(all, live, request->team->limits.sandboxes, err) < 0)
         return err->code;
     if (start_running(all, live, request, err) < 0) {

@@ -21,4 +21,11 @@ const char migration_014_cluster[] =
     "ALTER TABLE sandboxes ADD COLUMN node TEXT NOT NULL DEFAULT 'local';"
     "ALTER TABLE workspaces ADD COLUMN node TEXT NOT NULL DEFAULT 'local';"
     "ALTER TABLE template_builds ADD COLUMN node TEXT NOT NULL DEFAULT 'local';"
-    "CREATE INDEX sandboxes_by_node ON sandboxes (node, id) WHERE cause = 0;";
+    "ALTER TABLE saved_states ADD COLUMN node TEXT NOT NULL DEFAULT 'local';"
+    "CREATE INDEX sandboxes_by_node ON sandboxes (node, id) WHERE cause = 0;"
+    "CREATE INDEX sandboxes_running ON sandboxes (team_id, idempotency_key) WHERE cause = 0;"
+    "CREATE INDEX tasks_running ON tasks (owner) WHERE status = 'running';"
+
+    /* In a cluster, a team's key is also sealed to the server's, for the other gateways. */
+    "ALTER TABLE team_keys ADD COLUMN for_nodes BYTEA;"
+    "ALTER TABLE teams ADD COLUMN secret_changes BIGINT NOT NULL DEFAULT 0;";

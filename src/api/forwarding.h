@@ -1,0 +1,23 @@
+/* In a cluster: finds the node that a request is for, and passes it there. */
+#pragma once
+
+#include "api/proxy_route.h"
+#include "api/route.h"
+#include "cluster/cluster.h"
+
+/* True if it has responded. False leaves the request, with its body unread, to this node. */
+bool forward_if_remote(const struct api_call *services, struct http_exchange *exchange,
+                       const struct proxy_route *route);
+
+/* What a request that makes something asks of its node. From destination.c. */
+struct destination {
+    enum owned kind;
+    char id[64]; /* unless it is "", the request goes to the owner of this, if that lives */
+    bool is_placed;
+    struct placement placement; /* borrows the two below */
+    char root[TEMPLATE_NAME_SIZE], affinity[512];
+};
+
+/* Fills the zeroed `destination`. What is wrong with a request is left for its handler to say. */
+void destination_find(const struct api_call *services, struct http_exchange *exchange,
+                      const struct proxy_route *route, struct destination *destination);
