@@ -16,11 +16,13 @@ from bench.client import Client, Sandbox
 from bench.context import PYTHON_TEMPLATE, SHELL_TEMPLATE, Bench, expect, milliseconds
 from bench.report import Comparison, TimesLess
 from harness import Server, wait_until
+from harness.host import processes
 from harness.levels import EMULATED, bake_default_templates, qemu_pid
 
 CELL = "import pandas as pd\nint(pd.DataFrame({'a': [1, 2, 3]})['a'].sum())"
 FLAGS = ("--isolation", "microvm", "--write-out-after", "0", *EMULATED)
-REST_S = 1.5  # for the last VM to be erased, and the pool to fill again
+POOL = 3
+REST_S = 2  # for the last VM to be erased, and the pool to fill again
 GUEST_RAM_MIN_KIB = 1 << 20
 
 Work = Callable[[Sandbox], None]
@@ -46,6 +48,10 @@ def _own_mib(server: Server, sandbox: Sandbox) -> tuple[float, float]:
     total = sum(own for _, own, _ in mappings)
     guest = sum(own for size, own, undumped in mappings if undumped and size >= GUEST_RAM_MIN_KIB)
     return total / 1024, (total - guest) / 1024
+
+
+def _count_vms(server: Server) -> int:
+    return len(processes(server)) // 2  # a monitor and a QEMU each
 
 
 def _restored(client: Client, template: str, work: Work, count: int) -> list[float]:
@@ -74,18 +80,18 @@ def _boot(server: Server, sandbox: Sandbox, work: Work) -> float:
 
 def microvm(bench: Bench) -> Iterator[Comparison]:
     bake_default_templates()
-    bench.note("VMs are emulated (`--vm-accel tcg`). From rest, their pool holds one.")
+    bench.note(f"VMs are emulated (`--vm-accel tcg`). From rest, their pool holds {POOL}.")
     count = bench.count(3, 1)
 
-    with bench.own_server("--pool", "1", *FLAGS) as server:
+    with bench.own_server("--pool", str(POOL), *FLAGS) as server:
         client = bench.connect(server)
-        time.sleep(REST_S)
+        wait_until(lambda: _count_vms(server) >= 2 * POOL, "the pool")
         commands = _restored(client, SHELL_TEMPLATE, _command, count)
         cells = _restored(client, PYTHON_TEMPLATE, _cell, count)
 
     with bench.own_server("--pool", "0", *FLAGS) as server:
         client = bench.connect(server)
-        drained = _restored(client, SHELL_TEMPLATE, _command, count)
+        drained = _restored(client, SHELL_TEMPLATE, _command, 1)
         with client.create(SHELL_TEMPLATE) as sandbox:
             _command(sandbox)
             clone, emulator = _own_mib(server, sandbox)

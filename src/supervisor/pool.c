@@ -7,6 +7,7 @@
 
 /* Building competes for the CPU with the first request of the sandbox that was just taken. */
 #define REFILL_DELAY_MS 200
+#define VM_REFILL_DELAY_MS 1000
 #define BACK_OFF_MS 5000
 
 static bool is_spare(const struct sandbox *sandbox, const struct sandbox_spec *spec)
@@ -46,7 +47,8 @@ struct sandbox *pool_take(struct supervisor *supervisor, struct template *templa
 
     /* A pool that is running low is refilled at once. */
     bool low = count_spares(supervisor, spec) - 1 <= template->pool / 2;
-    template->refill_at = low ? 0 : deadline_in(REFILL_DELAY_MS);
+    int64_t delay_ms = spec->isolation == ISOLATION_MICROVM ? VM_REFILL_DELAY_MS : REFILL_DELAY_MS;
+    template->refill_at = low ? 0 : deadline_in(delay_ms);
     loop_wake_by(supervisor, template->refill_at);
     return best;
 }

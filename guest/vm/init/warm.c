@@ -11,7 +11,7 @@
 #include "base/file.h"
 
 #define FINISH_PATIENCE_MS 40000
-#define COMMANDS "echo $(id -u) | cat - /etc/profile"
+#define COMMANDS "bash -l -c 'echo $(id -u) | cat'; " GUEST_PROGRAM
 
 int warmers_prepare(struct warmers *warmers, struct error *err)
 {

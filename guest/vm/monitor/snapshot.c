@@ -20,6 +20,7 @@
 #define PARTS_PROGRAM GUEST_TOOLS "/templates/lib/vm-parts"
 #define BLANK_DISK "/blank"
 #define WAKE_PATIENCE_MS 50000
+#define REHEARSAL_MS 2000
 #define WORDS_MAX 300
 
 static int create_for_qemu(const char *path, int *ret_fd, struct error *err)
@@ -103,6 +104,25 @@ static int load(struct monitor *monitor, struct error *err)
     return monitor_start_vm(monitor, err) ?: qemu_load(&monitor->qemu, SHELL_MEMORY, err);
 }
 
+/* A request that the guest refuses. An emulator translates the code on its way now, in the pool,
+ * and not while a client waits. */
+static int rehearse_request(struct monitor *monitor, struct error *err)
+{
+    const struct slice request =
+        SLICE("POST /init HTTP/1.1\r\nHost: guest\r\nConnection: close\r\n"
+              "Content-Length: 26\r\n\r\n{\"user\":\"a\",\"envVars\":[1]}");
+    _auto_close_ int fd =
+        mux_connect(monitor->mux, link_pack_call(&(struct vm_call){VM_CALL_GUEST}));
+    const int64_t deadline = deadline_in(REHEARSAL_MS);
+
+    if (fd < 0 || fd_write_all(fd, request, deadline) < 0)
+        return 0;
+    while (fd_wait(fd, POLLRDHUP, 0) < 0 && clock_now_ms() < deadline)
+        if (mux_step(monitor->mux, deadline_poll_timeout(deadline), err) < 0)
+            return err->code;
+    return 0;
+}
+
 int monitor_restore(struct monitor *monitor, struct error *err)
 {
     struct note wake = {NOTE_WAKE, .wake.size = monitor->plan.size};
@@ -116,8 +136,10 @@ int monitor_restore(struct monitor *monitor, struct error *err)
     random_bytes(wake.wake.seed, sizeof wake.wake.seed);
     memcpy(wake.wake.child_id, monitor->plan.child_id, sizeof wake.wake.child_id);
     link_send(monitor->mux, wake, SLICE(""));
-    return qemu_continue(&monitor->qemu, err)
-               ?: monitor_await(monitor, NOTE_AWAKE, WAKE_PATIENCE_MS, err);
+    if (qemu_continue(&monitor->qemu, err) < 0 ||
+        monitor_await(monitor, NOTE_AWAKE, WAKE_PATIENCE_MS, err) < 0)
+        return err->code;
+    return monitor->plan.errand == VM_RESTORE ? rehearse_request(monitor, err) : 0;
 }
 
 int monitor_save(struct monitor *monitor, int caller, bool with_memory, struct error *err)
