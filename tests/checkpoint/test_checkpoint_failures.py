@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -54,6 +55,12 @@ def children(pid):
     return []
 
 
+def port_is_free(port):
+    with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+        return True
+    return False
+
+
 def find_criu(server, verb):
     """The server's worker and its CRIU."""
     for worker in children(server.process.pid):
@@ -80,8 +87,11 @@ def test_a_kill_while_criu_runs_harms_nothing(make_server, fork, verb):
             attempt = pool.submit(fork, sandbox)
             while not (found := find_criu(server, verb)):
                 assert not attempt.done(), attempt.result()
+                time.sleep(0.002)
             if victim == "supervisor":
-                server.restart(signal.SIGKILL)
+                server.terminate(signal.SIGKILL)
+                wait_until(lambda: port_is_free(server.port))
+                server.start()
             else:
                 os.kill(found[victim == "criu"], signal.SIGKILL)
             assert attempt.exception(), victim

@@ -292,6 +292,8 @@ int criu_run(struct criu *criu, struct error *err)
     close(answers[1]);
     if (pid > 0)
         TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+    if (pid > 0 && WIFSIGNALED(status))
+        kill(-pid, SIGKILL); /* its helpers would keep the image attached */
     if (r < 0 || status == 0)
         return r;
     complaint_of_criu(log, &criu->complaint);

@@ -21,6 +21,7 @@
 
 #define ATTEMPTS 3
 #define MEND_RETRY_MS 20
+#define MEND_THAW_MS 5000
 #define PLACES_MAX 64
 #define SLACK_MB 512 /* the guest, the pages shared with a zygote, and CRIU's own records */
 #define BORROWED_MAX (512 * KIB)
@@ -277,10 +278,12 @@ int saved_mend(const struct saved_task *task, const struct saved_source *source,
      */
     if (parking_fill_locker(task->site, task->id, &locker, err) < 0)
         return err->code;
-    while (flock(source->lock, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
-        cgroup_set_frozen(&task->site->cgroups, task->id, false, err); /* it may wait for that */
-        clock_sleep_ms(MEND_RETRY_MS);
-    }
+    /* It may be stuck as thaw_if_stuck() describes; but a thaw as it starts would stall it. */
+    for (int64_t thaw_at = deadline_in(MEND_THAW_MS);
+         flock(source->lock, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+         clock_sleep_ms(MEND_RETRY_MS))
+        if (clock_now_ms() > thaw_at)
+            cgroup_set_frozen(&task->site->cgroups, task->id, false, err);
     return parking_resume(source->guest_pidfd, locker, "", err);
 }
 
