@@ -46,8 +46,13 @@ web = custom_target(
   command: [find_program('scripts/lib/pack-web'), '@OUTPUT@', '@DEPFILE@', get_option('xterm')],
 )
 
+openapi = custom_target(
+  'openapi', input: 'docs/openapi.yaml', output: 'openapi.S',
+  command: [find_program('scripts/lib/pack-file'), '@OUTPUT@', 'areia_openapi', '@INPUT@'],
+)
+
 host = static_library(
-  'host', web,
+  'host', web, openapi,
   run_command(
     sources, 'src/store', 'src/cluster', 'src/vault', 'src/supervisor', 'src/sandbox', 'src/workspace',
     'src/job', 'src/template', 'src/egress', 'src/model', 'src/ledger', 'src/task', 'src/mcp',

@@ -87,6 +87,7 @@ extern const struct api_route task_routes[];
 extern const struct api_route mcp_routes[];
 extern const struct api_route key_routes[];
 extern const struct api_route console_routes[];
+extern const struct api_route document_routes[];
 
 /* The token of "Authorization: Bearer", or nothing. */
 struct slice api_bearer(const struct http_exchange *exchange);

@@ -18,6 +18,7 @@ static const struct api_route *const tables[] = {
     listing_routes,   secret_routes,     network_routes,  volume_routes,
     receipt_routes,   monitoring_routes, credit_routes,   mcp_routes,
     model_routes,     task_routes,       template_routes, template_build_routes, peer_routes, key_routes, console_routes,
+    document_routes,
 };
 
 /* The parts of E2B's API that a client may ask for in vain. Each covers the paths below it. */
