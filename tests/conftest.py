@@ -10,6 +10,8 @@ import e2b_code_interpreter
 import pytest
 
 from harness import CACHE, ROOT, Network, Server, template_root
+from harness.cluster import Cluster
+from harness.server import TEST_ON
 
 FULL_TEMPLATE = "code-interpreter-full"
 running_servers: list[Server] = []
@@ -55,11 +57,18 @@ def start_server(stack, *flags, **options):
     return server
 
 
+def start_cluster(stack):
+    """Returns a gateway that owns nothing, in front of two nodes."""
+    cluster = stack.enter_context(closing(Cluster()))
+    running_servers.extend([cluster.add_node("--gateway-only"), cluster.add_node(), cluster.add_node()])
+    return cluster.nodes[0]
+
+
 @pytest.fixture(scope="session")
 def server():
     """The shared server, which the E2B variables point at. Tests must leave it running."""
     with ExitStack() as stack:
-        shared = start_server(stack)
+        shared = start_cluster(stack) if TEST_ON == "cluster" else start_server(stack)
         stack.enter_context(shared.activated())
         yield shared
 
@@ -83,6 +92,22 @@ def make_server(cleanup):
         own = start_server(cleanup, *flags, **options)
         cleanup.enter_context(own.activated())
         return own
+
+    return make
+
+
+@pytest.fixture
+def make_cluster(cleanup):
+    """Starts a Cluster of so many nodes, and points the E2B variables at the first."""
+
+    def make(count, *flags, **options):
+        cluster = cleanup.enter_context(closing(Cluster(*flags, **options)))
+        for _ in range(count):
+            running_servers.append(cluster.add_node())
+            cleanup.callback(running_servers.remove, cluster.nodes[-1])
+        if count:
+            cleanup.enter_context(cluster.nodes[0].activated())
+        return cluster
 
     return make
 

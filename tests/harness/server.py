@@ -15,8 +15,13 @@ from unittest.mock import patch
 import httpx
 
 from harness.network import Network
+from harness.postgres import shared_postgres
 from harness.project import AREIA, CACHE
 from harness.waiting import free_port, wait_until
+
+
+# "postgres" puts every server on PostgreSQL; "cluster" makes the shared one a mere gateway.
+TEST_ON = os.environ.get("AREIA_TEST_ON", "sqlite")
 
 
 class Server:
@@ -30,7 +35,11 @@ class Server:
         wrapper: Sequence[str | Path] = (),
     ) -> None:
         self.flags, self.network, self.wrapper = flags, network, wrapper
-        self.environ = {**os.environ, **(environ or {})}
+        self.database: dict[str, str] = {}
+        if TEST_ON == "postgres" and "--database" not in flags:
+            url = shared_postgres().url(shared_postgres().create_database())
+            self.database = {"AREIA_DATABASE": url, "AREIA_NODE_ADDRESS": "127.0.0.1:0"}
+        self.environ = {**os.environ, **self.database, **(environ or {})}
         # Not /tmp, which may be held in memory.
         self.folder = Path(tempfile.mkdtemp(prefix="areia-test-", dir="/var/tmp"))
         self.data = self.folder / "data"
@@ -103,7 +112,7 @@ class Server:
     ) -> subprocess.CompletedProcess[Any]:
         """Runs `areia` as a client of this server, with the options of subprocess.run()."""
         options = {"text": True, "timeout": 120, **options}
-        options["env"] = {**os.environ, **self.env, **options.get("env", {})}
+        options["env"] = {**os.environ, **self.database, **self.env, **options.get("env", {})}
         if "input" not in options:
             options.setdefault("stdin", subprocess.DEVNULL)
         done = subprocess.run([AREIA, *args], capture_output=True, **options)
