@@ -37,7 +37,8 @@ def pytest_runtest_setup(item):
 
 def pytest_sessionstart():
     # Here, so that a first build does not count against the time limit of a test.
-    subprocess.run([ROOT / "guest/templates/build", "--cache", CACHE], check=True)
+    for names in [], ["tools"]:
+        subprocess.run([ROOT / "guest/templates/build", "--cache", CACHE, *names], check=True)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,16 +1,8 @@
 """A fork is the shortest way through a save and a restore, so these tests use that."""
 
-import subprocess
 from contextlib import suppress
 
 import pytest
-
-from harness import CACHE, ROOT
-
-
-@pytest.fixture(scope="session", autouse=True)
-def tools_tree():
-    subprocess.run([ROOT / "guest/templates/build", "--cache", CACHE, "tools"], check=True)
 
 
 @pytest.fixture
