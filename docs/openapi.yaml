@@ -1021,7 +1021,8 @@ components:
         endCause:
           enum:
             [killed, timeout, out_of_memory, disk_full, host_restart, server_stopped, guest_exited,
-             vm_crashed, vm_hung, vm_garbled, out_of_credits, expired, unknown]
+             vm_crashed, vm_hung, vm_garbled, out_of_credits, expired, node_lost, node_cut_off,
+             unknown]
         endMessage: { type: string }
     SandboxDetails:
       allOf: [{ $ref: "#/components/schemas/Sandbox" }]

@@ -5,8 +5,10 @@
 
 #include "base/clock.h"
 
-/* Until it has a sandbox, a request counts against no team's limit. */
+/* Until it has a sandbox, a request counts against no team's limit. So only this many may be
+ * large, and slow ones of another team keep out no small one. */
 #define ARRIVING_MAX 64
+#define SMALL_REQUEST_MAX (64 * KIB)
 
 /* Up to the end of the body, or of its first line if an archive follows. */
 static int read_text(struct job_cycle *job, struct buffer *text, struct error *err)
@@ -32,16 +34,14 @@ static int read_text(struct job_cycle *job, struct buffer *text, struct error *e
 int job_route_read(struct job_cycle *job, json_t **ret_body, struct error *err)
 {
     static atomic_size_t arriving;
-    _auto_wipe_buffer_ struct buffer text = BUFFER(JOB_REQUEST_MAX);
+    bool crowded = arriving++ >= ARRIVING_MAX;
+    _auto_wipe_buffer_ struct buffer text = BUFFER(crowded ? SMALL_REQUEST_MAX : JOB_REQUEST_MAX);
 
     job->has_archive =
         slice_is_nocase(http_header(job->exchange, "Content-Type"), JOB_WITH_ARCHIVE);
-    int r =
-        arriving++ < ARRIVING_MAX
-            ? read_text(job, &text, err) ?: json_parse_request(buffer_slice(&text), ret_body, err)
-            : fail(err, -EBUSY, "too many jobs are arriving");
+    int r = read_text(job, &text, err) ?: json_parse_request(buffer_slice(&text), ret_body, err);
     arriving--;
-    return r;
+    return r == -EFBIG && crowded ? fail(err, -EBUSY, "too many large jobs are arriving") : r;
 }
 
 struct job_cycle job_route_begin(const struct api_call *call)

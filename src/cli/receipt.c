@@ -106,6 +106,9 @@ static void print_receipt(const json_t *receipt)
                    ? " (files and memory are as its guest reported them)"
                    : "");
     print_usage(receipt);
+    if (json_field(receipt, "cost"))
+        print_line("Cost", "%.6f credits%s", json_number_value(json_field(receipt, "cost")),
+                   ended ? "" : " settled so far");
     for (size_t i = 0; i < json_array_size(mounts); i++)
         print_line("Workspace", "%s at %s", text_at(json_array_get(mounts, i), "name"),
                    text_at(json_array_get(mounts, i), "path"));

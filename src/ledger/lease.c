@@ -110,3 +110,19 @@ int lease_end(const struct ledger *ledger, const char *sandbox_id, int64_t unix_
     return store_begin_unsynced(ledger->store, err)
                ?: store_end(ledger->store, end(ledger->store, sandbox_id, unix_ms, err), err);
 }
+
+/* The range takes in the ids that charge() gives, and lets the index find them. */
+int lease_total(const struct ledger *ledger, const char *team_id, const char *sandbox_id,
+                int64_t *ret_cost, struct error *err)
+{
+    _auto_rows_ struct store_rows rows = {0};
+
+    int r = store_query(ledger->store,
+                        "SELECT CAST(SUM(amount) AS BIGINT) FROM credit_entries WHERE team_id = $1"
+                        " AND id BETWEEN $2 || ':0' AND $2 || ':zzzzzzzz'"
+                        " AND kind = '" KIND_SANDBOX "' GROUP BY kind",
+                        STORE_ARGS(STORE_TEXT(team_id), STORE_TEXT(sandbox_id)), &rows, err);
+    if (r > 0)
+        *ret_cost = store_row(&rows, 0)->number;
+    return r;
+}

@@ -25,3 +25,7 @@ int lease_renew(const struct ledger *ledger, const struct lease *lease, int64_t 
  * then, and 0 if it had not or if there is none. */
 int lease_end(const struct ledger *ledger, const char *sandbox_id, int64_t unix_ms,
               struct error *err);
+
+/* What has been settled for a sandbox so far. Returns 0 if nothing has, and else 1. */
+int lease_total(const struct ledger *ledger, const char *team_id, const char *sandbox_id,
+                int64_t *ret_cost, struct error *err);

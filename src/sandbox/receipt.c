@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "ledger/lease.h"
 #include "sandbox/network.h"
 #include "sandbox/pause/state.h"
 #include "supervisor/client.h"
@@ -223,6 +224,16 @@ static int describe_running(struct sandboxes *all, const struct record *record, 
     return r == -ESRCH ? 0 : r;
 }
 
+static int describe_cost(struct sandboxes *all, const struct record *record, json_t *receipt,
+                         struct error *err)
+{
+    int64_t cost = 0;
+
+    int r = lease_total(all->ledger, record->team_id, record->id, &cost, err);
+    json_object_set_new(receipt, "cost", r > 0 ? amount_to_json(cost) : json_null());
+    return r;
+}
+
 int receipt_describe(struct sandboxes *all, const struct record *record, json_t *receipt,
                      struct error *err)
 {
@@ -235,7 +246,8 @@ int receipt_describe(struct sandboxes *all, const struct record *record, json_t 
                         json_boolean(record->spec.isolation == ISOLATION_MICROVM));
     int r = record->cause == END_NONE ? describe_running(all, record, receipt, err)
                                       : describe_ended(all, record, receipt, err);
-    if (r < 0 || network_record(all->network, record->id, &network, err) < 0 ||
+    if (r < 0 || describe_cost(all, record, receipt, err) < 0 ||
+        network_record(all->network, record->id, &network, err) < 0 ||
         store_query(all->store,
                     "SELECT name FROM sandbox_secrets WHERE sandbox_id = $1 ORDER BY name",
                     STORE_ARGS(STORE_TEXT(record->id)), &rows, err) < 0)
