@@ -4,10 +4,14 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "base/file.h"
 #include "base/json.h"
 #include "base/thread.h"
 #include "daemon/trust.h"
+#include "mcp/recipe.h"
+#include "supervisor/guest_contract.h"
 #include "supervisor/protocol.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -114,6 +118,17 @@ static int add_variables(json_t *added, struct error *err)
     return 0;
 }
 
+/* The SDKs run it by name. A template may have its own. */
+static int link_mcp_gateway(struct error *err)
+{
+    if (directory_make("/usr/local/bin", 0755, err) < 0)
+        return err->code;
+    if (symlink(GUEST_TOOLS "/" MCP_GATEWAY_NAME, "/usr/local/bin/" MCP_GATEWAY_NAME) < 0 &&
+        errno != EEXIST)
+        return fail_errno(err, "link " MCP_GATEWAY_NAME);
+    return 0;
+}
+
 int sandbox_init(json_t *request, struct error *err)
 {
     static struct sandbox plain;
@@ -124,6 +139,8 @@ int sandbox_init(json_t *request, struct error *err)
         return err->code;
     if (current && (*parsed.sandbox_id || (!parsed.variables && parsed.ca_bundle.len == 0)))
         return fail(err, -EEXIST, "the sandbox is already initialized");
+    if (json_field(parsed.variables, MCP_URL_VARIABLE) && link_mcp_gateway(err) < 0)
+        return err->code;
     if (current && parsed.variables && add_variables(parsed.variables, err) < 0)
         return err->code;
     if (!current && describe(&parsed, &plain, err) < 0)

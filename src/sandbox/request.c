@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "mcp/message.h"
+#include "mcp/recipe.h"
 #include "sandbox/grant.h"
 #include "sandbox/ingress.h"
 #include "sandbox/isolation.h"
@@ -65,8 +67,18 @@ static int refuse_unsupported(const json_t *body, struct error *err)
 
     if (json_object_size(tokens) > 0)
         return refuse("iam", "workload identities", err);
-    if (json_field(body, "mcp"))
-        return refuse("mcp", "MCP gateway", err);
+    return 0;
+}
+
+static int prepare_mcp(json_t *option, json_t *env_vars, struct error *err)
+{
+    struct mcp_recipe recipes[MCP_SERVERS_MAX];
+
+    if (mcp_recipes_read(option, recipes, err) < 0)
+        return err->code;
+    if (option)
+        json_object_set_new(env_vars, MCP_URL_VARIABLE,
+                            json_sprintf("http://127.0.0.1:%d" MCP_PATH, MCP_GATEWAY_PORT));
     return 0;
 }
 
@@ -213,6 +225,7 @@ int sandbox_request_parse(struct sandbox_request *request, struct error *err)
         read_map(body, "envVars", ENV_VARS_MAX, &request->env_vars, err) < 0 ||
         check_env_vars(request->env_vars, err) < 0 ||
         grant_prepare(request->metadata, request->env_vars, err) < 0 ||
+        prepare_mcp(json_field(body, "mcp"), request->env_vars, err) < 0 ||
         json_read_object(body, "network", &network, err) < 0 ||
         ingress_parse(network, &request->ingress, err) < 0)
         return err->code;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/fd.h"
+#include "mcp/recipe.h"
 #include "template/build.h"
 #include "template/description.h"
 #include "template/upload.h"
@@ -48,9 +49,12 @@ static int from_template(struct build *build, const char *reference, struct erro
         (!*parsed.tag || strcmp(parsed.tag, TEMPLATE_DEFAULT_TAG) == 0))
         return from_built_in(build, parsed.name, err);
 
-    if (template_resolve(build->builder->setup.store, &build->team, reference, &template, &parent,
-                         err) < 0)
-        return err->code;
+    int r = template_resolve(build->builder->setup.store, &build->team, reference, &template,
+                             &parent, err);
+    if (r == -ENOENT && strcmp(reference, MCP_GATEWAY_NAME) == 0)
+        return from_built_in(build, TEMPLATE_BASE, err);
+    if (r < 0)
+        return r;
     if (*parent.snapshot_id)
         return fail(err, -EINVAL, "it is a snapshot, which cannot be built on");
     memcpy(build->stack.parent, parent.root, sizeof parent.root);

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "mcp/recipe.h"
+
 void template_choice_free(struct template_choice *choice)
 {
     json_decref(take_ptr(&choice->description));
@@ -60,5 +62,11 @@ int template_choose(struct store *store, const struct instance *instance,
     int r = *name ? description_of_built_in(instance, name, &choice->description, err) : -ENOENT;
     if (r != -ENOENT || template_name_is_reserved(name))
         return r;
-    return choose_build(store, instance, request, record, choice, err);
+
+    r = choose_build(store, instance, request, record, choice, err);
+    if (r != -ENOENT || strcmp(name, MCP_GATEWAY_NAME) != 0)
+        return r;
+    /* The gateway is in every sandbox, so a team needs no template of that name. */
+    slice_copy(SLICE(TEMPLATE_BASE), record->spec.template_name, sizeof record->spec.template_name);
+    return description_of_built_in(instance, TEMPLATE_BASE, &choice->description, err);
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "mcp/recipe.h"
 #include "base/random.h"
 #include "template/description.h"
 
@@ -81,6 +82,9 @@ static int check_arguments(const struct step *step, struct error *err)
     }
     if (step->type != STEP_RUN && !*step_argument(step, 0))
         return fail(err, -EINVAL, "the first argument of %s is empty", step->type_name);
+    if (step->type == STEP_RUN &&
+        slice_starts_with(slice_of(step_argument(step, 0)), MCP_GATEWAY_NAME " pull "))
+        return fail(err, -EINVAL, MCP_NO_CATALOGUE "; install the server with a command instead");
     if (step->type != STEP_COPY)
         return 0;
     if (strlen(mode) > 5 || mode[strspn(mode, "01234567")])

@@ -102,7 +102,7 @@ def test_malformed_bodies(server, body, words):
         ({"pausedRetentionSeconds": 60}, "'pausedRetentionSeconds' must be"),
         ({"volumeMounts": [{"name": "v", "path": "/v"}]}, "workspace 'v' was not found"),
         ({"iam": {"tokens": {"T": {}}}}, "'iam' is not supported"),
-        ({"mcp": {"github": {}}}, "'mcp' is not supported"),
+        ({"mcp": {"github": {}}}, "Docker's MCP catalogue is not supported"),
         ({"network": {"maskRequestHost": "a\r\nX: y"}}, "'maskRequestHost' must be a host"),
         ({"network": {"httpsPorts": [49983]}}, "reserved port 49983"),
         ({"network": {"httpsPorts": ["443"]}}, "'httpsPorts[0]' must be a port"),

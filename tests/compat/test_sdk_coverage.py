@@ -7,8 +7,6 @@ from pathlib import Path
 import e2b_code_interpreter
 import pytest
 
-OUT_OF_SCOPE = {"get_mcp_url", "get_mcp_token"}
-
 # Each class, with what stands before the dot in a call to it.
 PARTS = [
     ("files", "filesystem.filesystem", "Filesystem"),
@@ -68,4 +66,4 @@ def test_every_public_method_is_called_or_out_of_scope(flavour):
     uncalled = methods - set(called_methods(flavour))
 
     assert len(methods) > 60
-    assert sorted(f"{owner}.{name}" for owner, name in uncalled if name not in OUT_OF_SCOPE) == []
+    assert sorted(f"{owner}.{name}" for owner, name in uncalled) == []

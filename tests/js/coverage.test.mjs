@@ -6,8 +6,6 @@ import { test } from "node:test";
 
 import ts from "typescript";
 
-const OUT_OF_SCOPE = new Set(["getMcpUrl", "getMcpToken"]);
-
 // Each class, with what stands before the dot in a call to it.
 const RECEIVERS = {
   Sandbox: "",
@@ -46,9 +44,7 @@ test("every public method is called or listed as out of scope", () => {
     ...publicMethods("e2b/dist/index.d.ts"),
     ...publicMethods("@e2b/code-interpreter/dist/index.d.ts"),
   ];
-  const calls = methods
-    .filter(({ name }) => !OUT_OF_SCOPE.has(name))
-    .map(({ receiver, name }) => `${receiver}.${name}(`);
+  const calls = methods.map(({ receiver, name }) => `${receiver}.${name}(`);
 
   assert.ok(calls.length > 60, "the declarations were not understood");
   assert.deepEqual([...new Set(calls.filter((call) => !tests.includes(call)))], []);
