@@ -1,7 +1,7 @@
 // Signs in, draws the navigation, and shows the view that the address names.
 /** @import { Identity, View } from "./types" */
 import { session } from "./lib/api.js";
-import { add, fill, h } from "./lib/dom.js";
+import { add, h } from "./lib/dom.js";
 import { button, link, problem, report, toasts } from "./lib/widgets.js";
 import { identify, signIn, signInPage, signOut } from "./views/sign-in.js";
 
@@ -43,7 +43,6 @@ async function showView() {
   const view = { root: h("div", "view"), signal: visit.signal, me };
 
   for (const each of links) each.ariaCurrent = each === current ? "page" : null;
-  current.scrollIntoView({ block: "nearest", inline: "nearest" });
   document.title = `${current.text} · Areia`;
   main.replaceChildren(view.root);
   scrollTo(0, 0);
@@ -75,7 +74,7 @@ async function start() {
     return null;
   });
   document.body.replaceChildren();
-  fill(document.body, me ? [sidebar(me), main, toasts] : signInPage(failure));
+  add(document.body, me ? [sidebar(me), main, toasts] : signInPage(failure));
   showView();
   if (me && failure) report(failure);
 }

@@ -28,6 +28,7 @@ function table(lines) {
 /** @param {string} text @param {boolean} withCode false leaves out fenced blocks */
 export function markdown(text, withCode = true) {
   const lines = text.split(/\r?\n/);
+  /** @type {Child[]} */
   const blocks = [];
   let next = 0;
 

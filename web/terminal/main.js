@@ -17,10 +17,10 @@ const tell = (type, members = {}) => parent.postMessage({ type, ...members }, ne
 
 /** @param {Terminal} terminal */
 function fit(terminal) {
-  const screen = document.querySelector(".xterm-screen")?.getBoundingClientRect();
-  if (!screen?.width || !document.body.clientWidth) return;
-  const cols = Math.max(Math.floor((terminal.cols * (document.body.clientWidth - SCROLL_BAR)) / screen.width), 2);
-  const rows = Math.max(Math.floor((terminal.rows * document.body.clientHeight) / screen.height), 2);
+  const row = document.querySelector(".xterm-rows > div")?.getBoundingClientRect();
+  if (!row?.width || !document.body.clientWidth) return;
+  const cols = Math.max(Math.floor((terminal.cols * (document.body.clientWidth - SCROLL_BAR)) / row.width), 2);
+  const rows = Math.max(Math.floor(document.body.clientHeight / row.height), 2);
   terminal.resize(cols, rows);
   tell("size", { cols, rows });
 }

@@ -6,7 +6,7 @@ import { add, fill, go, h } from "../lib/dom.js";
 import { MB, bytes, clock, number, plural, sentence, when } from "../lib/format.js";
 import { guestFiles, workingFolder } from "../lib/guest.js";
 import { live } from "../lib/live.js";
-import { badge, button, code, empty, facts, heading, input, tabs } from "../lib/widgets.js";
+import { badge, button, code, empty, facts, heading, input, section, tabs } from "../lib/widgets.js";
 import { fileBrowser } from "./files.js";
 import { logPane } from "./log.js";
 import { receiptPane } from "./receipt.js";
@@ -89,7 +89,7 @@ function panes(sandbox, signal) {
   return {
     Metrics: () => [
       live(signal, () => get(url`/sandboxes/${id}/metrics`), charts).element,
-      metadata.length > 0 && [h("h2", "", "Metadata"), facts(metadata)],
+      metadata.length > 0 && section("Metadata", facts(metadata)),
     ],
     Terminal: asleep || (() => terminalPane(sandbox, signal)),
     Files: asleep || (() => fileBrowser(guestFiles(sandbox), workingFolder(sandbox))),

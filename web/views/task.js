@@ -54,7 +54,7 @@ function results(path, files, withImages) {
   const read = (file) => request("GET", `${path}/files/${file.number}`);
   const [gallery, list] = [h("div", "stack"), h("div", "stack")];
 
-  /** @param {number} count */
+  /** @param {number} count @returns {void} */
   const draw = (count) => fill(list,
     table(files.slice(0, count), [
       ["File", (file) => button(printable(file.path), async () => showFile(file.path, await read(file)), { class: "name" }), "main"],

@@ -26,7 +26,7 @@ const drawBuilds = (builds) =>
     ["Tags", ({ tags }) => tags.join(", "), "extra"],
     ["Took", ({ createdAt, finishedAt }) => finishedAt && duration(Date.parse(finishedAt) - Date.parse(createdAt)), "number extra"],
     ["Started", ({ createdAt }) => when(createdAt)],
-  ], ["No builds yet. Start one with ", code("areia template build"), " or an SDK."]);
+  ], ["No builds yet. Start one with ", code("areia template build NAME --from IMAGE"), " or an SDK."]);
 
 /** @param {View} view */
 export default function templates({ root, signal }) {

@@ -6,12 +6,18 @@ import { rpc, rpcStream } from "../lib/guest.js";
 import { toBase64 } from "../lib/transfer.js";
 import { button, code, empty, report } from "../lib/widgets.js";
 
-const SHELL = { cmd: "/bin/sh", args: ["-c", "command -v bash >/dev/null && exec bash -il; exec sh -il"], envs: { TERM: "xterm-256color", LANG: "C.UTF-8" } };
+const SHELL = {
+  cmd: "/bin/sh",
+  args: ["-c", "command -v bash >/dev/null && exec bash -il; exec sh -il"],
+  envs: { TERM: "xterm-256color", LANG: "C.UTF-8" },
+};
 
 class Shell {
   #sandbox;
   #process = { pid: 0 };
   #unsent = "";
+  /** @type {object | null} */
+  #newSize = null;
   #isSending = false;
 
   /** @param {Sandbox} sandbox */
@@ -26,7 +32,7 @@ class Shell {
     for await (const { event } of rpcStream(this.#sandbox, "process.Process/Start", start, signal)) {
       if (event?.start) {
         this.#process.pid = event.start.pid;
-        this.type("");
+        this.#flush();
       }
       if (event?.end) this.#process.pid = 0;
       if (event?.data?.pty)
@@ -39,23 +45,40 @@ class Shell {
     if (this.#process.pid) await rpc(this.#sandbox, `process.Process/${name}`, { process: this.#process, ...members }, { keepalive });
   }
 
-  /** One request at a time keeps the keys in order. @param {string} keys */
-  async type(keys) {
-    this.#unsent += keys;
+  /** One request at a time keeps keys and sizes in order. */
+  async #flush() {
     if (this.#isSending) return;
     this.#isSending = true;
-    while (this.#unsent && this.#process.pid) {
-      const pty = toBase64(new TextEncoder().encode(this.#unsent));
-      this.#unsent = "";
-      await this.#call("SendInput", { input: { pty } }).catch((error) => this.#process.pid && report(error));
+    while ((this.#unsent || this.#newSize) && this.#process.pid) {
+      const [size, pty] = [this.#newSize, toBase64(new TextEncoder().encode(this.#unsent))];
+      [this.#newSize, this.#unsent] = [null, ""];
+      try {
+        if (size) await this.#call("Update", { pty: { size } });
+        if (pty) await this.#call("SendInput", { input: { pty } });
+      } catch (error) {
+        if (this.#process.pid) report(error);
+      }
     }
     this.#isSending = false;
   }
 
-  // These two fail only when the shell or the sandbox has gone, which run() reports.
+  /** @param {string} keys */
+  type(keys) {
+    this.#unsent += keys;
+    this.#flush();
+  }
+
   /** @param {object} size */
-  resize = (size) => this.#call("Update", { pty: { size } }).catch(() => {});
-  kill = () => this.#call("SendSignal", { signal: "SIGNAL_SIGKILL" }, true).catch(() => {});
+  resize(size) {
+    this.#newSize = size;
+    this.#flush();
+  }
+
+  kill() {
+    // It fails only if the shell has gone already.
+    this.#call("SendSignal", { signal: "SIGNAL_SIGKILL" }, true).catch(() => {});
+    this.#process = { pid: 0 };
+  }
 }
 
 /** @param {Sandbox} sandbox @param {AbortSignal} signal */
