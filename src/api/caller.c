@@ -5,8 +5,8 @@
 #include "api/route.h"
 #include "api/trace.h"
 #include "store/audit.h"
-#include "store/made_key.h"
 #include "store/console_session.h"
+#include "store/made_key.h"
 
 struct slice api_bearer(const struct http_exchange *exchange)
 {

@@ -7,13 +7,13 @@
 #define CONSOLE_PATH "/console"
 
 /* With Trusted Types and no policy, no string can become markup or script. */
-#define PAGE_POLICY                                                                        \
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "      \
-    "connect-src 'self'; frame-src 'self'; base-uri 'none'; form-action 'none'; "          \
+#define PAGE_POLICY                                                                   \
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; " \
+    "connect-src 'self'; frame-src 'self'; base-uri 'none'; form-action 'none'; "     \
     "frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 /* xterm.js parses what a sandbox prints and writes its own styles, so it runs with no origin. */
-#define TERMINAL_POLICY                                                                    \
-    "sandbox allow-scripts; default-src 'none'; script-src 'self'; base-uri 'none'; "      \
+#define TERMINAL_POLICY                                                               \
+    "sandbox allow-scripts; default-src 'none'; script-src 'self'; base-uri 'none'; " \
     "style-src 'self' 'unsafe-inline'; form-action 'none'; frame-ancestors 'self'"
 
 struct web_file {

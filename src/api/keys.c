@@ -3,8 +3,8 @@
 
 #include "api/origin.h"
 #include "api/route.h"
-#include "store/made_key.h"
 #include "store/console_session.h"
+#include "store/made_key.h"
 
 static int list_keys(struct api_call *call, struct error *err)
 {

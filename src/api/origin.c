@@ -52,8 +52,8 @@ int origin_check_caller(const struct http_head *head, const char *domain, struct
 static bool is_harmless(struct slice name)
 {
     static const char *const starts[] = {
-        "Content-", "Accept-", "Access-Control-", "Allow", "ETag",
-        "Last-Modified", "Retry-After", "Vary", "X-",
+        "Content-", "Accept-", "Access-Control-", "Allow", "ETag", "Last-Modified", "Retry-After",
+        "Vary",     "X-",
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(starts); i++) {

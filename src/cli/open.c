@@ -15,11 +15,12 @@ struct open_settings {
 
 static const char *find_browser(void)
 {
+    bool has_desktop = getenv("DISPLAY") || getenv("WAYLAND_DISPLAY");
     const char *chosen = getenv("BROWSER");
 
     if (chosen && *chosen)
         return chosen;
-    return getenv("DISPLAY") || getenv("WAYLAND_DISPLAY") ? "xdg-open" : NULL;
+    return has_desktop ? "xdg-open" : NULL;
 }
 
 /* Some browsers do not return until they are closed, so nothing waits for it. */
@@ -34,7 +35,6 @@ static bool start_browser(const char *browser, char *url)
         posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    unsetenv("E2B_API_KEY");
 
     int r = posix_spawnp(&pid, browser, &actions, &attributes,
                          (char *[]){(char *)browser, url, NULL}, environ);
@@ -59,6 +59,7 @@ static int run_open(const void *options, char **args, struct error *err)
     /* A browser sends no fragment, so the code reaches no log. */
     _auto_free_ char *start = xasprintf("%s/console/#sign-in=", remote.api_url);
     _auto_free_ char *url = remote_path(start, code, "");
+    unsetenv("E2B_API_KEY"); /* the browser has no need of it */
     const char *browser = find_browser();
 
     puts(url);

@@ -43,8 +43,8 @@ static int add_link(struct store *store, const struct key_holder *holder,
                      err);
 }
 
-int console_session_offer(struct store *store, const struct key_holder *holder, struct console_session *ret_link,
-                  struct error *err)
+int console_session_offer(struct store *store, const struct key_holder *holder,
+                          struct console_session *ret_link, struct error *err)
 {
     const struct console_session link = generate(LINK_PREFIX, LINK_LIFE_MS);
 
@@ -73,8 +73,8 @@ static int find_holder(struct store *store, struct slice token, bool is_link,
     return key_holder_load(store, store_row(&rows, 0)->bytes.ptr, ret_holder, err);
 }
 
-int console_session_start(struct store *store, struct slice code, struct console_session *ret_session,
-                  struct error *err)
+int console_session_start(struct store *store, struct slice code,
+                          struct console_session *ret_session, struct error *err)
 {
     const struct console_session session = generate(CONSOLE_TOKEN_PREFIX, SESSION_LIFE_MS);
     char old_hash[KEY_HASH_SIZE], new_hash[KEY_HASH_SIZE];
@@ -99,7 +99,7 @@ int console_session_start(struct store *store, struct slice code, struct console
 }
 
 int console_session_find(struct store *store, struct slice token, struct key_holder *ret_holder,
-                 struct error *err)
+                         struct error *err)
 {
     int r = find_holder(store, token, false, ret_holder, err);
 

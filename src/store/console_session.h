@@ -13,12 +13,12 @@ struct console_session {
 };
 
 /* Past a hundred links and sessions of one key, the one that is next to expire ends. */
-int console_session_offer(struct store *store, const struct key_holder *holder, struct console_session *ret_link,
-                  struct error *err);
+int console_session_offer(struct store *store, const struct key_holder *holder,
+                          struct console_session *ret_link, struct error *err);
 /* Uses up a link. -EACCES if it is unknown, used or expired. */
-int console_session_start(struct store *store, struct slice code, struct console_session *ret_session,
-                  struct error *err);
+int console_session_start(struct store *store, struct slice code,
+                          struct console_session *ret_session, struct error *err);
 /* -EACCES unless the session is in force. */
 int console_session_find(struct store *store, struct slice token, struct key_holder *ret_holder,
-                 struct error *err);
+                         struct error *err);
 int console_session_end(struct store *store, struct slice token, struct error *err);

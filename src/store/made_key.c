@@ -58,10 +58,10 @@ int made_key_list(struct store *store, const char *team_id, json_t *keys, struct
     for (size_t i = 0; i < rows.count; i++) {
         const struct store_value *row = store_row(&rows, i);
 
-        json_array_append_new(keys,
-                              json_pack("{s:s, s:s, s:o, s:s?}", "id", row[0].bytes.ptr, "label",
-                                        row[1].bytes.ptr, "createdAt", json_from_time(row[2].number),
-                                        "madeBy", row[3].bytes.len ? row[3].bytes.ptr : NULL));
+        json_array_append_new(keys, json_pack("{s:s, s:s, s:o, s:s?}", "id", row[0].bytes.ptr,
+                                              "label", row[1].bytes.ptr, "createdAt",
+                                              json_from_time(row[2].number), "madeBy",
+                                              row[3].bytes.len ? row[3].bytes.ptr : NULL));
     }
     return r;
 }

@@ -86,5 +86,6 @@ def review(page, name):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         for scheme in ("dark", "light") if folder else ():
+            page.mouse.move(0, 0)
             page.emulate_media(color_scheme=scheme)
             page.screenshot(path=Path(folder, f"{name}-{device}-{scheme}.png"), full_page=True)

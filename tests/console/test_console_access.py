@@ -141,3 +141,14 @@ def test_a_made_key_spends_under_its_makers_cap(team, model):
     assert chat(made["key"]) == chat(team.session()) == 402
     team.admin("credits", "cap", "1", "--key", made["id"])
     assert chat(made["key"]) == 200
+
+
+def test_a_key_has_a_hundred_keys_and_a_hundred_links(team):
+    assert [team.call("POST", KEYS).status_code for _ in range(101)] == [201] * 100 + [409]
+
+    token, oldest = team.session(), team.code()
+    for _ in range(99):
+        newest = team.call("POST", "/areia/v1/console/links").json()["code"]
+    assert team.call("POST", SESSION, oldest).status_code == 401
+    assert team.call("POST", SESSION, newest).status_code == 201
+    assert team.call("GET", SESSION, token).status_code == 200

@@ -205,8 +205,8 @@ def test_a_port_preview_gets_nothing_of_the_console(make_page, server, team, web
     page.evaluate(forge, [f"{console}/areia/v1/keys", token])
     assert len(team.call("GET", "/areia/v1/keys").json()) == 2
 
-    embed = """url => new Promise(onload =>
-        document.body.append(Object.assign(document.createElement("iframe"), {src: url, onload})))"""
+    embed = """src => new Promise(onload =>
+        document.body.append(Object.assign(document.createElement("iframe"), {src, onload})))"""
     for path, is_framed in ("/console/", False), ("/health", True):
         preview.evaluate(embed, console + path)
         assert (preview.frames[-1].evaluate("origin") == console) == is_framed

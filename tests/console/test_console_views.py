@@ -16,7 +16,7 @@ from areia_kernel.tables import read
 df = read("vendas.csv")
 sales = df.pivot_table("valor", df["data"].dt.to_period("M"), "regiao", aggfunc="sum")
 sales.to_csv("/out/monthly.csv")
-sales.plot(figsize=(8, 2.6), xlabel="", title="Monthly sales by region")
+sales.plot(figsize=(9, 2.8), xlabel="").legend(loc="upper left", ncols=3, frameon=False)
 plt.show()
 """
 DROP = """([name, text]) => {
@@ -28,7 +28,9 @@ DROP = """([name, text]) => {
 
 def test_a_task_from_files_to_results_and_a_follow_up(page, team, model):
     team.admin("credits", "add", "25")
-    model.script(runs(CHART), Reply("Here is the chart. The **monthly sums** are in `monthly.csv`."))
+    model.script(
+        runs(CHART), Reply("Here is the chart. The **monthly sums** are in `monthly.csv`.")
+    )
     page.locator("input[type=file]").set_input_files(ROOT / "examples/vendas.csv")
     page.get_by_label("What do you want done?").fill("Monthly sales by region, as a line chart")
     review(page, "tasks")
