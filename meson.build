@@ -54,9 +54,9 @@ openapi = custom_target(
 host = static_library(
   'host', web, openapi,
   run_command(
-    sources, 'src/store', 'src/cluster', 'src/vault', 'src/supervisor', 'src/sandbox', 'src/workspace',
-    'src/job', 'src/template', 'src/egress', 'src/model', 'src/ledger', 'src/task', 'src/mcp',
-    'src/api', 'src/cli',
+    sources, 'src/store', 'src/cluster', 'src/vault', 'src/supervisor', 'src/objects',
+    'src/sandbox', 'src/workspace', 'src/job', 'src/template', 'src/egress', 'src/model',
+    'src/ledger', 'src/task', 'src/mcp', 'src/api', 'src/cli',
     check: true,
   ).stdout().split(),
   include_directories: includes, dependencies: host_dependencies,

@@ -36,6 +36,7 @@ const struct option_spec api_options[] = {
     {OPTION_GROUP, offsetof(struct api_settings, master), .group = master_options},
     {OPTION_GROUP, offsetof(struct api_settings, builder), .group = builder_options},
     {OPTION_GROUP, offsetof(struct api_settings, cluster), .group = cluster_options},
+    {OPTION_GROUP, offsetof(struct api_settings, objects), .group = objects_options},
     {0},
 };
 
@@ -57,9 +58,12 @@ int api_start(const struct instance *instance, const struct api_settings *settin
     _auto_wipe_seed_ struct seed root = {0}, seed = {0}, volume_seed = {0}, cluster_key = {0};
     static char metrics_token[SEED_TEXT_SIZE];
     struct api_call call = {.instance = instance, .metrics_token = metrics_token, .domain = domain};
+    struct objects *objects = NULL;
+    struct bucket *bucket = NULL;
 
     if (seed_load(instance->data, &root, err) < 0 ||
-        master_keys_load(&settings->master, instance->data, &master, err) < 0)
+        master_keys_load(&settings->master, instance->data, &master, err) < 0 ||
+        (instance->has_object_store && bucket_open(&settings->objects.bucket, &bucket, err) < 0))
         return err->code;
     seed_derive(&root, "sandboxes", &seed);
     seed_derive(&root, "volumes", &volume_seed);
@@ -73,8 +77,10 @@ int api_start(const struct instance *instance, const struct api_settings *settin
         node_open(&call, &settings->cluster, folder, &cluster_key, err) < 0 ||
         vault_open(call.store, &master, &call.vault, err) < 0 || publish_address(&call, err) < 0 ||
         cluster_join(call.cluster, err) < 0 ||
-        workspaces_start(instance, call.store, call.vault, &call.workspaces, err) < 0)
+objects_start(&(struct objects){instance, call.store, call.vault, bucket, 1000 * settings->objects.sync_s}, &objects, err) < 0 ||
+        workspaces_start(instance, call.store, call.vault, objects, &call.workspaces, err) < 0)
         return err->code;
+    call.templates_travel = objects != NULL;
 
     /* The last server may have died between a deletion and its purge. */
     if (store_purge(call.store, err) < 0)
@@ -87,6 +93,7 @@ int api_start(const struct instance *instance, const struct api_settings *settin
         .instance = instance,
         .store = call.store,
         .cluster = call.cluster,
+        .objects = objects,
         .ledger = call.ledger,
         .vault = call.vault,
         .workspaces = call.workspaces,
@@ -107,7 +114,7 @@ int api_start(const struct instance *instance, const struct api_settings *settin
         return err->code;
 
     const struct builder_setup building = {instance, call.store, call.sandboxes, settings->builder,
-                                           node_self()};
+                                           node_self(), objects};
     if (builder_start(&building, &call.builder, err) < 0)
         return err->code;
 

@@ -7,6 +7,7 @@
 #include "sandbox/sandbox.h"
 #include "template/builder.h"
 #include "vault/master.h"
+#include "objects/objects.h"
 
 struct api;
 struct api_call;
@@ -18,6 +19,7 @@ struct api_settings {
     struct master_settings master;
     struct builder_settings builder;
     struct cluster_settings cluster;
+    struct objects_settings objects;
 };
 
 extern const struct option_spec api_options[];

@@ -10,6 +10,7 @@
 #include "http/relay.h"
 #include "sandbox/pause.h"
 #include "workspace/workspace.h"
+#include "sandbox/move.h"
 
 /* A call to the guest has no such limit: a client may read a command's output much later. */
 #define USER_PORT_IDLE_MS (INT64_C(3600) * 1000)
@@ -296,7 +297,7 @@ void proxy_serve(const struct proxy *proxy, struct http_exchange *exchange,
         .proxy = proxy,
         .exchange = exchange,
         .route = route,
-        .sandbox = names_sandbox ? sandbox_find_any(proxy->sandboxes, slice_of(route->id))
+        .sandbox = names_sandbox ? sandbox_find_or_adopt(proxy->sandboxes, slice_of(route->id))
                                  : proxy_find_signer(proxy->sandboxes, head),
         .host = BUFFER(KIB),
     };

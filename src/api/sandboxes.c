@@ -7,6 +7,7 @@
 #include "sandbox/lifecycle.h"
 #include "sandbox/network.h"
 #include "sandbox/pause.h"
+#include "sandbox/move.h"
 
 #define V1_TIMEOUT_S 15
 #define V2_TIMEOUT_S 300
@@ -37,7 +38,7 @@ int api_check_sandbox(struct api_call *call, struct error *err)
 int api_find_any_sandbox(struct api_call *call, struct sandbox **ret_sandbox, struct error *err)
 {
     const char *id = call->arguments[0];
-    _auto_sandbox_ struct sandbox *sandbox = sandbox_find_any(call->sandboxes, slice_of(id));
+    _auto_sandbox_ struct sandbox *sandbox = sandbox_find_or_adopt(call->sandboxes, slice_of(id));
     _auto_record_ struct record record = {0};
 
     if (sandbox && strcmp(sandbox->team_id, call->team.id) == 0) {
@@ -45,6 +46,8 @@ int api_find_any_sandbox(struct api_call *call, struct sandbox **ret_sandbox, st
         return 0;
     }
     int r = api_load_record(call, &record, err);
+    if (r >= 0 && record.cause == END_NONE && depth_is_on_disk(record.depth))
+        return fail(err, -EAGAIN, "sandbox '%s' is paused on a node that is away; try again", id);
     return r < 0 ? r : fail_sandbox_gone(err, id, record.cause);
 }
 

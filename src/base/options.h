@@ -46,7 +46,7 @@ int options_parse(const struct option_spec *table, void *settings, char **args,
 
 #define OPTIONS_HELP 1
 
-#define OPTIONS_MAX 64
+#define OPTIONS_MAX 96
 
 /* A table without its groups: their entries stand in place, with offsets from the outer struct. */
 struct flat_options {

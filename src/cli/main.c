@@ -12,7 +12,7 @@
 
 extern const struct command run_commands[], sandbox_commands[], pausing_commands[], exec_commands[],
     secret_commands[], serve_commands[], doctor_commands[], admin_commands[], template_commands[],
-    vault_commands[], node_commands[], workspace_commands[], receipt_commands[], backup_commands[],
+    vault_commands[], node_commands[], drain_commands[], workspace_commands[], receipt_commands[], backup_commands[],
     monitoring_commands[], uninstall_commands[], credit_commands[], mcp_commands[],
     model_commands[], ask_commands[], task_commands[], open_commands[];
 
@@ -44,7 +44,7 @@ static const struct command_section sections[] = {
     {"Keep and review work", {workspace_commands, receipt_commands}},
     {"Run a server", {serve_commands, doctor_commands, monitoring_commands, uninstall_commands}},
     {"Manage a server", {admin_commands, template_commands, vault_commands, backup_commands}},
-    {"Run a cluster", {node_commands}},
+    {"Run a cluster", {node_commands, drain_commands}},
     {"Offer models", {model_commands}},
     {"Meter usage", {credit_commands}},
     {"Other", {own_commands}},

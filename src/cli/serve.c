@@ -125,6 +125,7 @@ static int open_instance(const struct serve_settings *settings, bool create,
         instance_open(&settings->instance, create, instance, err) < 0)
         return err->code;
     instance->least_isolation = least;
+    instance->has_object_store = settings->gateway.api.objects.bucket.url != NULL;
     return 0;
 }
 
@@ -141,6 +142,7 @@ static int run_serve(const void *context, char **args, struct error *err)
     if (!settings->supervisor.tls_cert != !settings->supervisor.tls_key)
         return fail(err, -EINVAL, "--tls-cert and --tls-key go together");
     if (egress_check_settings(&settings->egress, err) < 0 ||
+        bucket_check_settings(&settings->gateway.api.objects.bucket, err) < 0 ||
         image_check_settings(&settings->gateway.api.builder.images, err) < 0 ||
         open_instance(settings, true, &instance, err) < 0 || take_cgroup_scope(err) < 0 ||
         supervisor_lock(&instance, &lock, err) < 0 ||

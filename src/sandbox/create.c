@@ -20,6 +20,7 @@
 #include "template/start.h"
 #include "vault/inject.h"
 #include "workspace/mounts.h"
+#include "objects/objects.h"
 
 /* What is worked out before a sandbox is taken, so that a bad request never costs one. */
 struct launch {
@@ -140,6 +141,11 @@ static int take_sandbox(struct sandboxes *all, struct launch *launch, struct err
 
     /* Trouble on the host must not reach a client as, say, a refused key. */
     int r = supervisor_create(all->instance, &record->spec, timeout_ms, record->id, err);
+    if (r == -ENOENT && all->objects && *record->origin.template_id) {
+        if (root_fetch(all->objects, record->spec.template_name, err) < 0)
+            return err->code;
+        r = supervisor_create(all->instance, &record->spec, timeout_ms, record->id, err);
+    }
     return r >= 0 || r == -ENOENT || r == -EINVAL || r == -EBUSY ? r : fail_start(err);
 }
 

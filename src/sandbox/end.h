@@ -4,6 +4,9 @@
 #include "sandbox/lifecycle.h"
 #include "sandbox/registry.h"
 
+/* Enters one that the store says is this node's, and that the registry lacks. */
+int sandbox_adopt(struct sandboxes *all, const struct record *record, struct error *err);
+
 /* Stores an end and lets go of what the sandbox held. Any thread that learns of an end calls it,
  * and the first cause stays. */
 int sandbox_finish(struct sandboxes *all, const char *id, enum end_cause cause, int64_t unix_ms,

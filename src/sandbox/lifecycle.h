@@ -6,6 +6,7 @@
 
 struct cluster;
 struct ledger;
+struct objects;
 struct vault;
 struct network;
 struct workspaces;
@@ -14,6 +15,7 @@ struct sandboxes_setup {
     const struct instance *instance;
     struct store *store;
     struct cluster *cluster;
+    struct objects *objects;
     const struct ledger *ledger;
     struct vault *vault;
     struct workspaces *workspaces;

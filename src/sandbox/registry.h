@@ -35,7 +35,7 @@ struct live {
     _Atomic enum depth depth;
     _Atomic int64_t deadline_unix_ms, paused_unix_ms;
     char saved_id[SAVED_ID_SIZE]; /* while it is on disk */
-    _Atomic bool has_ended;
+    _Atomic bool has_ended, has_moved; /* one that has moved to another node has ended here */
 
     pthread_mutex_t lock; /* for the rest, and for its journals */
     LIST_HEAD(, attachment) attachments;
@@ -55,6 +55,7 @@ struct sandboxes {
     const struct instance *instance;
     struct store *store;
     struct cluster *cluster;
+    struct objects *objects;
     const struct ledger *ledger;
     struct vault *vault;
     struct workspaces *workspaces;
@@ -62,7 +63,7 @@ struct sandboxes {
     struct seed seed;
     int64_t retention_ms, retention_count;
     struct pause_settings pausing;
-    _Atomic bool is_stopping;
+    _Atomic bool is_stopping, is_draining;
     int tend_fd;             /* an eventfd that wakes the thread of pause/tend.c */
     _Atomic bool has_litter; /* a saved state that nothing needs any more */
     int journal_fd;

@@ -17,11 +17,12 @@
 #include "sandbox/pause/state.h"
 #include "sandbox/receipt.h"
 #include "supervisor/client.h"
+#include "sandbox/move.h"
 
 #define AWAIT_END_MS 30000
 #define RETRY_MS 1000
 
-static int adopt(struct sandboxes *all, const struct record *record, struct error *err)
+int sandbox_adopt(struct sandboxes *all, const struct record *record, struct error *err)
 {
     _auto_live_ struct live *live = live_new(record);
     struct sandbox_status status = {0};
@@ -54,7 +55,7 @@ static int adopt_all(struct sandboxes *all, struct error *err)
         int r = record_next_running(all->store, after, &record, err);
         if (r <= 0)
             return r;
-        if (adopt(all, &record, err) < 0)
+        if (sandbox_adopt(all, &record, err) < 0)
             return fail_context(err, "adopt sandbox %s", record.id);
         memcpy(after, record.id, sizeof after);
     }
@@ -200,6 +201,7 @@ int sandboxes_start(const struct sandboxes_setup *setup, struct sandboxes **ret_
         .instance = setup->instance,
         .store = setup->store,
         .cluster = setup->cluster,
+        .objects = setup->objects,
         .ledger = setup->ledger,
         .vault = setup->vault,
         .workspaces = setup->workspaces,
@@ -217,7 +219,7 @@ int sandboxes_start(const struct sandboxes_setup *setup, struct sandboxes **ret_
 
     if (journal_open(all->instance, &all->journal_fd, err) < 0 ||
         network_start(all->instance, all->store, all->vault, all, &all->network, err) < 0 ||
-        adopt_all(all, err) < 0 || discard_strays(all, err) < 0 || pausing_start(all, err) < 0)
+        adopt_all(all, err) < 0 || discard_strays(all, err) < 0 || pausing_start(all, err) < 0 || arrivals_start(all, err) < 0 || drain_start(all, err) < 0)
         return err->code;
     return start_threads(all, err);
 }

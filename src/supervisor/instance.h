@@ -32,6 +32,7 @@ struct instance {
     const char *name; /* the last part of `run` */
     const char *database; /* what --database said, or NULL */
     unsigned least_isolation; /* of the server's sandboxes: an enum isolation */
+    bool has_object_store;
 };
 
 struct instance_settings {

@@ -260,6 +260,12 @@ static int handle_fence(struct supervisor *supervisor, struct call *call, struct
     return fence_set(supervisor, call->request.fence, err);
 }
 
+static int handle_transfer(struct supervisor *supervisor, struct call *call, struct error *err)
+{
+    struct errand errand = {transfer_errand_run, &call->request, .fd = call->input};
+    return worker_start_errand(supervisor, &errand, &call->connection, err);
+}
+
 static int handle_stop(struct supervisor *supervisor, struct call *call, struct error *err)
 {
     if (supervisor->stop_waiter >= 0)
@@ -313,6 +319,13 @@ static const struct {
     [REQUEST_DISCARD] = {handle_discard, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
     [REQUEST_RESTORE] = {handle_restore, FROM_GATEWAY, ABOUT_NOTHING},
     [REQUEST_SAVED_DELETE] = {handle_saved_errand, FROM_GATEWAY, ABOUT_NOTHING},
+    [REQUEST_WORKSPACE_EXPORT] = {handle_transfer, FROM_GATEWAY, ABOUT_NOTHING},
+    [REQUEST_WORKSPACE_IMPORT] = {handle_transfer, FROM_GATEWAY, ABOUT_NOTHING},
+    [REQUEST_WORKSPACE_WITHDRAW] = {handle_transfer, FROM_GATEWAY, ABOUT_NOTHING},
+    [REQUEST_SAVED_EXPORT] = {handle_transfer, FROM_GATEWAY, ABOUT_NOTHING},
+    [REQUEST_SAVED_IMPORT] = {handle_transfer, FROM_GATEWAY, ABOUT_NOTHING},
+    [REQUEST_ROOT_OUTLINE] = {handle_transfer, FROM_GATEWAY, ABOUT_NOTHING},
+    [REQUEST_ROOT_EXPORT] = {handle_transfer, FROM_GATEWAY, ABOUT_NOTHING},
     [REQUEST_SAVED_NEXT] = {handle_saved_errand, FROM_GATEWAY, ABOUT_NOTHING},
 };
 

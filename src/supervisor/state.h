@@ -213,6 +213,7 @@ struct errand {
     const struct sandbox *sandbox; /* or NULL */
     int fd;                        /* the sandbox's pidfd, or else what came with the request */
     struct supervisor_reply reply;
+    int result_fd; /* to send with the reply, or -1 */
 };
 /* Takes the connection, and answers on it. */
 int worker_start_errand(const struct supervisor *supervisor, struct errand *errand, int *connection,
@@ -220,6 +221,9 @@ int worker_start_errand(const struct supervisor *supervisor, struct errand *erra
 
 /* errands.c */
 int errand_run(const struct supervisor *supervisor, struct errand *errand, struct error *err);
+
+/* transfer_errands.c */
+int transfer_errand_run(const struct supervisor *supervisor, struct errand *errand, struct error *err);
 
 /* saver.c */
 int saved_errand_run(const struct supervisor *supervisor, struct errand *errand, struct error *err);

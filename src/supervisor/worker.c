@@ -165,7 +165,8 @@ int worker_start_errand(const struct supervisor *supervisor, struct errand *erra
     setsid();
     alarm(ERRAND_TIMEOUT_S);
     errand->fd = errand->fd < 0 ? -1 : WORKER_FD_TOOL;
+    errand->result_fd = -1;
     if (errand->run(supervisor, errand, err) < 0)
         errand->reply.error = *err;
-    _exit(unix_send(WORKER_FD_REPORT, &errand->reply, sizeof errand->reply, NULL, 0) < 0);
+    _exit(unix_send(WORKER_FD_REPORT, &errand->reply, sizeof errand->reply, &errand->result_fd, errand->result_fd >= 0) < 0);
 }

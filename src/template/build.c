@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "objects/objects.h"
 
 #define TITLE_MAX 100
 
@@ -106,7 +107,8 @@ static int finalize(struct build *build, struct error *err)
         return name_failure(build, title, err);
 
     build->stack.transient = false;
-    if (root_define(build, build->row.root, err) < 0)
+    if (root_define(build, build->row.root, err) < 0 ||
+ root_publish(build->builder->setup.objects, build->row.root, err) < 0)
         return name_failure(build, "SAVE", err);
 
     /* First, because a client stops reading the log once it has seen the end. */

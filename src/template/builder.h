@@ -21,6 +21,7 @@ struct builder_settings {
 extern const struct option_spec builder_options[];
 
 struct builder;
+struct objects;
 
 struct builder_setup {
     const struct instance *instance;
@@ -28,6 +29,7 @@ struct builder_setup {
     struct sandboxes *sandboxes;
     struct builder_settings settings;
     const char *owner; /* names this gateway in the store, the same after a restart */
+    struct objects *objects;
 };
 
 /* Fails the builds that the last gateway was running. The result lasts as long as the process. */

@@ -1,5 +1,6 @@
 /* The templates that the supervisor holds for us. Each keeps its layers from being collected. */
 #include "template/build.h"
+#include "objects/objects.h"
 
 int root_define(const struct build *build, const char *name, struct error *err)
 {
@@ -9,6 +10,8 @@ int root_define(const struct build *build, const char *name, struct error *err)
                   "INSERT INTO template_roots (name, build_id, owner) VALUES ($1, $2, $3)",
                   STORE_ARGS(STORE_TEXT(name), STORE_TEXT(build->row.id), STORE_TEXT(setup->owner)),
                   err) < 0)
+        return err->code;
+    if (*build->stack.parent && root_fetch(setup->objects, build->stack.parent, err) < 0)
         return err->code;
     return supervisor_template_define(setup->instance, name, &build->stack, err);
 }

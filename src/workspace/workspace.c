@@ -9,6 +9,8 @@
 #include "supervisor/client.h"
 #include "vault/vault.h"
 #include "workspace/keeper.h"
+#include "workspace/sync.h"
+#include "workspace/tenure.h"
 
 #define CUSTOMER_KEY_MIN 32 /* it is hashed, not stretched, so it must be long and random */
 #define PURPOSE_SIZE (sizeof "workspace/" + WORKSPACE_ID_SIZE)
@@ -46,7 +48,7 @@ static void abandon(struct workspaces *all, const struct workspace *unfinished)
 }
 
 int workspaces_start(const struct instance *instance, struct store *store, struct vault *vault,
-                     struct workspaces **ret_all, struct error *err)
+                     struct objects *objects, struct workspaces **ret_all, struct error *err)
 {
     _auto_free_ struct workspace *unfinished = NULL;
 
@@ -55,10 +57,10 @@ int workspaces_start(const struct instance *instance, struct store *store, struc
         return err->code;
 
     *ret_all = xcalloc(1, sizeof **ret_all);
-    **ret_all = (struct workspaces){instance, store, vault, keepers_new()};
+    **ret_all = (struct workspaces){instance, store, vault, keepers_new(), objects};
     for (int i = 0; i < count; i++)
         abandon(*ret_all, &unfinished[i]);
-    return 0;
+    return sync_start(*ret_all, err);
 }
 
 void workspace_key_wipe(struct workspace_key *key)
@@ -104,7 +106,7 @@ int workspace_derive_key(struct workspaces *all, const struct workspace *workspa
                     workspace->name);
 
     mix_key(workspace, stored.data, customer_key, ret_key);
-    return 0;
+    return tenure_take(all, workspace, err);
 }
 
 static int make_image(struct workspaces *all, const struct workspace *workspace,
@@ -122,7 +124,7 @@ static int make_image(struct workspaces *all, const struct workspace *workspace,
     if (supervisor_workspace_create(all->instance, workspace->id, key.bytes, workspace->size_mb,
                                     err) < 0)
         return explain(workspace, err);
-    return catalogue_set_ready(all->store, workspace, buffer_slice(&sealed), err);
+    return sync_now(all, workspace->id, err) ?: catalogue_set_ready(all->store, workspace, buffer_slice(&sealed), err);
 }
 
 int workspace_create(struct workspaces *all, const char *team_id, const char *name,
@@ -177,6 +179,8 @@ static int check_not_saved(struct store *store, const struct workspace *workspac
 
 int workspace_delete(struct workspaces *all, const struct workspace *workspace, struct error *err)
 {
+    if (tenure_take_title(all, workspace, err) < 0)
+        return err->code;
     _auto_keeper_turn_ struct keeper *turn = keeper_dismiss(all, workspace);
     _auto_free_ struct workspace *checkpoints = NULL;
 
@@ -207,6 +211,8 @@ static int set_size(struct workspaces *all, struct workspace *workspace, uint32_
 int workspace_grow(struct workspaces *all, struct workspace *workspace, uint32_t size_mb,
                    struct error *err)
 {
+    if (tenure_take(all, workspace, err) < 0)
+        return err->code;
     _auto_keeper_turn_ struct keeper *turn = keeper_dismiss(all, workspace);
 
     if (supervisor_workspace_grow(all->instance, workspace->id, size_mb, err) < 0)
@@ -217,6 +223,8 @@ int workspace_grow(struct workspaces *all, struct workspace *workspace, uint32_t
 int checkpoint_create(struct workspaces *all, const struct workspace *workspace, const char *name,
                       struct workspace *ret_checkpoint, struct error *err)
 {
+    if (tenure_take(all, workspace, err) < 0)
+        return err->code;
     _auto_keeper_turn_ struct keeper *turn = keeper_take_turn(all, workspace);
     struct workspace checkpoint;
 
@@ -229,7 +237,7 @@ int checkpoint_create(struct workspaces *all, const struct workspace *workspace,
 
     int r = supervisor_workspace_copy(all->instance, workspace->id, checkpoint.id, err) < 0
                 ? explain(workspace, err)
-                : catalogue_set_ready(all->store, &checkpoint, SLICE(""), err);
+                : sync_now(all, checkpoint.id, err) ?: catalogue_set_ready(all->store, &checkpoint, SLICE(""), err);
     if (r < 0) {
         abandon(all, &checkpoint);
         return r;
@@ -241,10 +249,14 @@ int checkpoint_create(struct workspaces *all, const struct workspace *workspace,
 int checkpoint_restore(struct workspaces *all, struct workspace *workspace,
                        const struct workspace *checkpoint, struct error *err)
 {
+    if (tenure_take(all, checkpoint, err) < 0)
+        return err->code;
     _auto_keeper_turn_ struct keeper *turn = keeper_dismiss(all, workspace);
 
     if (supervisor_workspace_copy(all->instance, checkpoint->id, workspace->id, err) < 0)
         return explain(workspace, err);
+    if (tenure_note_image(all, workspace->id, err) < 0)
+        return err->code;
     return set_size(all, workspace, checkpoint->size_mb, err);
 }
 

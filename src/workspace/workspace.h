@@ -15,6 +15,8 @@
 #define CHECKPOINTS_PER_WORKSPACE 100
 
 struct keepers;
+struct objects;
+struct syncer;
 struct vault;
 
 struct workspaces {
@@ -22,11 +24,13 @@ struct workspaces {
     struct store *store;
     struct vault *vault;
     struct keepers *keepers;
+    struct objects *objects; /* NULL without an object store */
+    struct syncer *syncer;
 };
 
 /* Removes what an interrupted create or delete left. The result lasts as long as the process. */
 int workspaces_start(const struct instance *instance, struct store *store, struct vault *vault,
-                     struct workspaces **ret_all, struct error *err);
+                     struct objects *objects, struct workspaces **ret_all, struct error *err);
 
 int workspace_create(struct workspaces *all, const char *team_id, const char *name,
                      uint32_t size_mb, struct slice customer_key, struct workspace *ret_workspace,
@@ -43,7 +47,8 @@ struct workspace_key {
 #define _auto_wipe_workspace_key_ _cleanup_(workspace_key_wipe)
 void workspace_key_wipe(struct workspace_key *key);
 
-/* Only mounting shows whether the customer's key was right. */
+/* Every use starts here, so this also brings the workspace to this node. Only mounting shows
+ * whether the customer's key was right. */
 int workspace_derive_key(struct workspaces *all, const struct workspace *workspace,
                          struct slice customer_key, struct workspace_key *ret_key,
                          struct error *err);

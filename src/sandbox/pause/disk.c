@@ -11,6 +11,7 @@
 #include "sandbox/pause/saved.h"
 #include "sandbox/pause/state.h"
 #include "template/description.h"
+#include "objects/objects.h"
 
 int disk_drop_leftover(struct sandboxes *all, struct live *live, struct error *err)
 {
@@ -57,6 +58,7 @@ int disk_write_out(struct sandboxes *all, struct live *live, bool keeps_memory, 
     live->depth = depth;
     memcpy(live->saved_id, saved.id, sizeof live->saved_id);
     registry_set_counted(all, live, false);
+    states_publish_soon(all->objects);
     sandbox_log(all, id, "info", "sandbox written to disk %s its memory",
                 keeps_memory ? "with" : "without");
     if (disk_drop_leftover(all, live, err) < 0)

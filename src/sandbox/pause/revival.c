@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "sandbox/pause/saved.h"
 #include "vault/vault.h"
+#include "objects/objects.h"
 
 void revival_free(struct revival *revival)
 {
@@ -78,6 +79,8 @@ int revival_restore(struct sandboxes *all, const struct revival *revival, int64_
     };
     struct error ignored;
 
+    if (state_fetch(all->objects, revival->saved_id, revival->has_memory, err) < 0)
+        return err->code;
     for (size_t i = 0; i < restoration.workspace_count; i++) {
         memcpy(keys[i].id, revival->mounts.mounts[i].workspace.id, sizeof keys[i].id);
         memcpy(keys[i].key, revival->mounts.mounts[i].key.bytes, sizeof keys[i].key);

@@ -5,14 +5,7 @@
 
 #include "sandbox/pause/setup.h"
 #include "supervisor/saved_client.h"
-
-/* The values are stored. */
-enum saved_use {
-    SAVED_PAUSE,
-    SAVED_SNAPSHOT,
-    SAVED_FORK,  /* lasts for one call */
-    SAVED_START, /* of a template whose start command has run */
-};
+#include "sandbox/pause/use.h"
 
 struct saved {
     char id[SAVED_ID_SIZE];

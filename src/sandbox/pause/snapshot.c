@@ -5,6 +5,7 @@
 #include "sandbox/pause/fork.h"
 #include "sandbox/pause/saved.h"
 #include "sandbox/pause/state.h"
+#include "objects/objects.h"
 
 static int capture(struct sandboxes *all, struct live *live, struct saved *saved, struct error *err)
 {
@@ -62,6 +63,7 @@ int sandbox_snapshot(struct sandboxes *all, const struct sandbox *sandbox,
         saved_destroy(all, saved.id);
     else
         drop_replaced(all, ret_template->id);
+    states_publish_soon(all->objects);
     return r;
 }
 

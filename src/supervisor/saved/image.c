@@ -9,6 +9,7 @@
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -16,9 +17,12 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "supervisor/saved/files.h"
+#include "supervisor/saved/saved.h"
+#include "supervisor/storage/held.h"
 
 #define SUFFIX ".img"
 #define MANIFEST "manifest"
+#define ROOT_NOTE "trusted.areia.root"
 #define FEATURES "sparse_super2,uninit_bg" /* no journal: it is whole before it has a name */
 #define READ_AHEAD_SECTORS (8 * MIB / 512)
 #define PREFETCH_STEP (2 * MIB)
@@ -101,10 +105,12 @@ int saved_image_publish(struct saved_image *image, bool durable, uint64_t *ret_b
                         struct error *err)
 {
     const struct slice manifest = {(const char *)&image->manifest, sizeof image->manifest};
+    const char *root = image->manifest.template_root;
     struct stat file;
 
     if (files_write(image->folder, MANIFEST, manifest, 0600, err) < 0)
         return err->code;
+    fsetxattr(image->file, ROOT_NOTE, root, strlen(root), 0);
     if (seal(image) < 0 || (durable && fsync(image->file) < 0) || fstat(image->file, &file) < 0)
         return fail_errno(err, "write the saved state");
     if (linkat(image->file, "", image->store, basename(image->path), AT_EMPTY_PATH) < 0)
@@ -157,6 +163,52 @@ int saved_image_open(const struct instance *instance, const struct saved_order *
     if (size != sizeof *manifest || manifest->workspace_count > SANDBOX_WORKSPACES_MAX ||
         manifest->exempt_count > GUEST_TASKS || manifest->template_root[PATH_MAX - 1])
         return fail(err, -EUCLEAN, "the saved state is damaged");
+
+    _auto_free_ char *root = saved_image_root(instance, order->id);
+    if (!root || strcmp(root, manifest->template_root) == 0)
+        return 0;
+    slice_copy(slice_of(root), manifest->template_root, sizeof manifest->template_root);
+    return saved_pin_template(root, manifest->template_pin, err);
+}
+
+char *saved_image_root(const struct instance *instance, const char *name)
+{
+    _auto_free_ char *path = NULL;
+    char root[PATH_MAX] = "";
+    struct error ignored;
+
+    if (locate(instance, name, &path, &ignored) < 0 ||
+        getxattr(path, ROOT_NOTE, root, sizeof root - 1) <= 0)
+        return NULL;
+    return xstrdup(root);
+}
+
+int saved_image_export(const struct instance *instance, const char *name, int *ret_fd,
+                       struct error *err)
+{
+    _auto_free_ char *path = NULL;
+
+    if (locate(instance, name, &path, err) < 0)
+        return err->code;
+    *ret_fd = open(path, O_RDONLY | O_CLOEXEC);
+    return *ret_fd < 0 ? fail_errno(err, "open the saved state") : 0;
+}
+
+/* A copy, because the caller can still write to its file. */
+int saved_image_import(const struct instance *instance, const char *name, const char *root,
+                       int source_fd, int64_t reserve_mb, struct error *err)
+{
+    _auto_free_ char *folder = xasprintf("%s/saved", instance->data), *path = NULL;
+    _auto_close_ int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+
+    if (fd < 0)
+        return fail_errno(err, "create an image in %s", folder);
+    if (locate(instance, name, &path, err) < 0 ||
+        image_take_copy(source_fd, fd, reserve_mb, err) < 0)
+        return err->code;
+    if (fsetxattr(fd, ROOT_NOTE, root, strlen(root), 0) < 0 || fsync(fd) < 0 ||
+        linkat(fd, "", AT_FDCWD, path, AT_EMPTY_PATH) < 0)
+        return fail_errno(err, "store the saved state");
     return 0;
 }
 

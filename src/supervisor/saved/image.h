@@ -58,6 +58,14 @@ void saved_image_prefetch(const struct saved_image *image);
 /* Before its files are used: shows them as saved_image_create() does. */
 int saved_image_shift(struct saved_image *image, uid_t root_uid, struct error *err);
 
+/* Each image bears the root of its template outside the encrypted folder too. On one that was
+ * imported, that is this host's, and goes before the manifest's. To be freed, or NULL. */
+char *saved_image_root(const struct instance *instance, const char *name);
+int saved_image_export(const struct instance *instance, const char *name, int *ret_fd,
+                       struct error *err);
+int saved_image_import(const struct instance *instance, const char *name, const char *root,
+                       int source_fd, int64_t reserve_mb, struct error *err);
+
 int saved_image_delete(const struct instance *instance, const char *name, struct error *err);
 int saved_image_next(const struct instance *instance, const char *after,
                      struct saved_status *ret_status, struct error *err);

@@ -8,6 +8,7 @@
 
 #include "supervisor/instance.h"
 #include "supervisor/storage/image.h"
+#include "supervisor/transfer.h"
 
 #define WORKSPACE_FILES IMAGE_SECRET_FOLDER "/files.1"
 
@@ -28,6 +29,14 @@ int workspace_image_copy(const char *source, const char *target, int64_t reserve
 int workspace_image_mount(const char *path, const uint8_t key[static DISK_KEY_SIZE],
                           int64_t reserve_mb, int *ret_mount_fd, struct error *err);
 int workspace_image_delete(const char *path, struct error *err);
+
+/* As transfer_client.h describes them. */
+int workspace_image_export(const char *path, const char *stamp, int64_t reserve_mb,
+                           char ret_stamp[static TRANSFER_STAMP_SIZE], int *ret_fd,
+                           struct error *err);
+int workspace_image_import(const char *path, int source_fd, int64_t reserve_mb,
+                           char ret_stamp[static TRANSFER_STAMP_SIZE], struct error *err);
+int workspace_image_withdraw(const char *path, const char *stamp, struct error *err);
 
 /* Removes what a create or a copy that was cut off has left. */
 void workspace_images_remove_drafts(const struct instance *instance);

@@ -1,0 +1,22 @@
+/* Templates across nodes. Private to this folder.
+ *
+ * A shared root is a list of layers. Default templates are built by each node and differ, so the
+ * one below a root is stored too, as its lowest layer: a node that has those very files uses its
+ * own, and any other fetches them. A saved state on a default template has a root of only that. */
+#pragma once
+
+#include "objects/objects.h"
+#include "supervisor/transfer_client.h"
+
+/* The name under which other nodes know it. */
+void root_shared_name(const struct root_outline *outline, char ret_name[static TEMPLATE_NAME_SIZE]);
+int root_store(struct objects *objects, const struct root_source *source,
+               const struct root_outline *outline, struct error *err);
+/* Gives the name of a template on this node with the same files. */
+int root_provide(struct objects *objects, const char *shared_name,
+                 char ret_name[static TEMPLATE_NAME_SIZE], struct error *err);
+
+/* Stores the finished builds of this node that are not stored, as after `areia migrate`. */
+int roots_publish_missing(struct objects *objects, struct error *err);
+/* Forgets the roots that nothing needs, and removes this node's copies of them. */
+int roots_collect(struct objects *objects, struct error *err);

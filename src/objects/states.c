@@ -1,0 +1,93 @@
+/* Saved states across nodes. One never changes, so any node may hold a copy. */
+#include <errno.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "cluster/cluster.h"
+#include "objects/roots.h"
+#include "objects/stock.h"
+#include "objects/turn.h"
+
+#define AWAIT_MS 45000 /* less than the SDKs wait for a reply */
+#define POLL_MS 200
+
+int state_publish(struct objects *objects, const char *saved_id, struct error *err)
+{
+    if (!objects)
+        return 0;
+
+    _auto_free_ struct root_outline *outline = xcalloc(1, sizeof *outline);
+    _auto_free_ char *errand = xasprintf("store %s", saved_id); /* a restore does not wait for it */
+    _auto_stock_ struct stock stock = {0};
+    _auto_rows_ struct store_rows rows = {0};
+    _auto_close_ int image = -1;
+    char root[TEMPLATE_NAME_SIZE];
+    WITH_TURN(errand);
+
+    int r = store_query(objects->store, "SELECT root FROM saved_states WHERE id = $1",
+                        STORE_ARGS(STORE_TEXT(saved_id)), &rows, err);
+    if (r <= 0)
+        return r < 0 ? r : fail(err, -ENOENT, "it has been deleted");
+    if (stock_open(objects, STOCK_STATE, saved_id, &stock, err) < 0)
+        return err->code;
+    if (stock.version.serial > 0)
+        return 0;
+
+    const struct root_source source = {store_row(&rows, 0)->bytes.ptr, saved_id};
+    if (supervisor_state_export(objects->instance, saved_id, &image, err) < 0 ||
+        supervisor_root_outline(objects->instance, &source, outline, err) < 0)
+        return err->code;
+
+    /* Naming the root first keeps it from being collected. */
+    root_shared_name(outline, root);
+    return stock_set_detail(objects, &stock, root, err)
+               ?: root_store(objects, &source, outline, err)
+               ?: stock_store(objects, &stock, image, root, err);
+}
+
+static int await_stock(struct objects *objects, const char *saved_id, bool with_memory,
+                       struct stock *stock, struct error *err)
+{
+    for (int64_t deadline = deadline_in(AWAIT_MS);; clock_sleep_ms(POLL_MS)) {
+        _auto_rows_ struct store_rows rows = {0};
+
+        int r = store_query(objects->store,
+                            "SELECT v.isolation, v.node, n.name, coalesce(n.state, $2)"
+                            " FROM saved_states v LEFT JOIN nodes n ON n.id = v.node WHERE v.id = $1",
+                            STORE_ARGS(STORE_TEXT(saved_id), STORE_INT(NODE_DEAD)), &rows, err);
+        if (r <= 0)
+            return r < 0 ? r : fail(err, -ENOENT, "its saved state has been deleted");
+
+        const struct store_value *row = store_row(&rows, 0);
+        const char *maker = row[2].bytes.len ? row[2].bytes.ptr : row[1].bytes.ptr;
+        if (with_memory && row[0].number == ISOLATION_MICROVM)
+            return fail(err, -EAGAIN,
+                        "the memory of a VM can be restored only on node %s, which saved it", maker);
+        if ((r = stock_find(objects, STOCK_STATE, saved_id, stock, err)) != 0)
+            return r < 0 ? r : 0;
+        if (row[3].number == NODE_DEAD || clock_now_ms() > deadline ||
+            slice_is(row[1].bytes, node_self()))
+            return fail(err, -EAGAIN,
+                        "its saved state has not reached the object store from node %s", maker);
+    }
+}
+
+int state_fetch(struct objects *objects, const char *saved_id, bool with_memory, struct error *err)
+{
+    if (!objects)
+        return 0;
+
+    _auto_stock_ struct stock stock = {0};
+    _auto_close_ int image = -1;
+    char root[TEMPLATE_NAME_SIZE];
+    WITH_TURN(saved_id);
+
+    int r = supervisor_state_export(objects->instance, saved_id, &image, err);
+    if (r != -ENOENT)
+        return r;
+    return await_stock(objects, saved_id, with_memory, &stock, err)
+               ?: root_provide(objects, stock.detail, root, err)
+               ?: stock_load(objects, &stock, &image, err)
+               ?: supervisor_state_import(objects->instance, saved_id, root, image, err);
+}
