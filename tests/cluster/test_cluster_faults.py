@@ -79,7 +79,8 @@ def assert_books_are_whole(cluster, made):
     assert set(made) <= {known for [known] in cluster.query("SELECT id FROM sandboxes")}
     wait_until(lambda: not cluster.query("SELECT id FROM credit_holds"), "all holds to be settled")
     assert cluster.query("SELECT held FROM credit_balances") == [["0"]]
-    front.admin("credits", "check")
+    used = "SELECT sum(abs(amount)) FROM credit_entries WHERE kind IN ('sandbox', 'model')"
+    assert cluster.query(f"SELECT balance + ({used}) FROM credit_balances") == [[str(10**12)]]
     for node in cluster.nodes:
         wait_until(lambda node=node: not (processes(node) or loop_devices(node) or cgroups(node)))
 

@@ -80,10 +80,9 @@ class Nomad:
         for node in self.cluster.nodes:
             self._start_client(node)
         wait_until(self._all_are_ready, "Nomad's clients", timeout=120)
-        self.run(
-            *("var", "put", "nomad/jobs/areia", f"database={self.cluster.url}"),
-            *(f"seed=@{self.cluster.seed}", f"master_key=@{self.cluster.master_key}"),
-        )
+        items = [f"seed=@{self.cluster.seed}", f"master_key=@{self.cluster.master_key}"]
+        put = ["var", "put", "-out=json", "nomad/jobs/areia", f"database={self.cluster.url}", *items]
+        wait_until(lambda: self.run(*put, check=False), "Nomad's keyring", timeout=60)
         self._owned.callback(self.run, "job", "stop", "-detach", "areia", check=False)
 
     def close(self) -> None:

@@ -52,13 +52,16 @@ class Server:
         if network:
             network.expose(self.port)
 
-    def start(self) -> None:
+    def start_process(self) -> None:
         command = [*self.wrapper, AREIA, "serve", "--data", self.data, "--cache", CACHE]
         command += ["--listen", f"127.0.0.1:{self.port}", *self.flags]
         with self.log.open("ab") as log, self.network.entered() if self.network else nullcontext():
             self.process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=self.environ
             )
+
+    def start(self) -> None:
+        self.start_process()
         self.wait_until_healthy()
         if not self.env:
             words = shlex.split(self.admin("env").stdout, comments=True)

@@ -12,6 +12,8 @@
 
 #include <cmocka.h>
 
+#include "scratch_store.h"
+
 #define KEY_COUNT 4
 
 struct fixture {
@@ -27,7 +29,7 @@ static inline int set_up(void **state)
     struct error err;
 
     *f = (struct fixture){.folder = "/tmp/areia-ledger-XXXXXX", .ledger.owner = "one"};
-    if (!mkdtemp(f->folder) || store_open(f->folder, &f->ledger.store, &err) < 0 ||
+    if (!mkdtemp(f->folder) || scratch_store_open(f->folder, &f->ledger.store, &err) < 0 ||
         team_create(f->ledger.store, "t", &team_default_limits, &err) < 0 ||
         team_find(f->ledger.store, "t", &f->team, &err) < 0)
         return -1;

@@ -15,6 +15,8 @@
 
 #include <cmocka.h>
 
+#include "scratch_store.h"
+
 struct fixture {
     char folder[32];
     struct store *store;
@@ -26,7 +28,7 @@ static int set_up(void **state)
     struct error err;
 
     *f = (struct fixture){.folder = "/tmp/areia-store-XXXXXX"};
-    return mkdtemp(f->folder) ? store_open(f->folder, &f->store, &err) : -1;
+    return mkdtemp(f->folder) ? scratch_store_open(f->folder, &f->store, &err) : -1;
 }
 
 static int tear_down(void **state)
@@ -83,10 +85,32 @@ static void a_failed_transaction_leaves_nothing(void **state)
     assert_int_equal(setting_read(f->store, "a", value, sizeof value, &err), 0);
 }
 
+static void a_taken_key_does_not_spoil_a_transaction(void **state)
+{
+    const struct fixture *f = *state;
+    _auto_rows_ struct store_rows rows = {0};
+    struct error err;
+
+    assert_int_equal(store_begin(f->store, &err), 0);
+    assert_int_equal(setting_write(f->store, "a", "1", &err), 1);
+    assert_int_equal(store_run(f->store, "INSERT INTO settings VALUES ('a', '2')", NULL, &err),
+                     -EEXIST);
+    assert_int_equal(store_end(f->store, setting_write(f->store, "b", "\xff", &err), &err), 1);
+
+    assert_int_equal(store_query(f->store, "SELECT sum($3) FROM settings WHERE name IN ('a', 'b')",
+                                 STORE_ARGS(STORE_NULL, STORE_TEXT("skipped"), STORE_INT(-50000000)),
+                                 &rows, &err),
+                     1);
+    assert_true(store_row(&rows, 0)->number == -100000000);
+}
+
 static void purging_erases_what_was_replaced(void **state)
 {
     const struct fixture *f = *state;
     struct error err;
+
+    if (store_is_shared(f->store))
+        skip(); /* PostgreSQL cannot */
 
     setting_write(f->store, "a", "the canary, longer than what follows", &err);
     setting_write(f->store, "a", "", &err);
@@ -130,13 +154,33 @@ static void a_newer_database_is_refused(void **state)
 #define WRITERS 4
 #define WRITES 500
 
+static int add_alone(struct store *store, struct error *err)
+{
+    return store_run(store,
+                     "UPDATE settings SET value = CAST(value AS BIGINT) + 1 WHERE name = 'count'",
+                     NULL, err);
+}
+
+/* This loses others' writes unless a transaction excludes them. */
+static int add_in_steps(struct store *store, struct error *err)
+{
+    char value[24];
+
+    if (store_begin_unsynced(store, err) < 0)
+        return err->code;
+    if (setting_read(store, "count", value, sizeof value, err) < 0)
+        return store_end(store, err->code, err);
+
+    _auto_free_ char *next = xasprintf("%ld", strtol(value, NULL, 10) + 1);
+    return store_end(store, setting_write(store, "count", next, err), err);
+}
+
 static void *write_many(void *store)
 {
     struct error err;
 
     for (int i = 0; i < WRITES; i++)
-        if (store_run(store, "UPDATE settings SET value = value + 1 WHERE name = 'count'", NULL,
-                      &err) != 1 ||
+        if ((i % 8 ? add_alone(store, &err) : add_in_steps(store, &err)) != 1 ||
             store_maintain(store, &err) < 0)
             return NULL;
     return store;
@@ -160,7 +204,7 @@ static void threads_lose_no_write_across_checkpoints(void **state)
     }
     setting_read(f->store, "count", value, sizeof value, &err);
     assert_int_equal(strtol(value, NULL, 10), WRITERS * WRITES);
-    assert_int_equal(setting_read(f->store, "checkpointed", value, sizeof value, &err), 1);
+    assert_int_equal(setting_read(f->store, "checkpointed", value, sizeof value, &err), !store_is_shared(f->store));
 }
 
 #define STORE_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
@@ -170,6 +214,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         STORE_TEST(values_keep_their_numbers_types_and_bytes),
         STORE_TEST(a_failed_transaction_leaves_nothing),
+        STORE_TEST(a_taken_key_does_not_spoil_a_transaction),
         STORE_TEST(purging_erases_what_was_replaced),
         STORE_TEST(a_newer_database_is_refused),
         STORE_TEST(threads_lose_no_write_across_checkpoints),

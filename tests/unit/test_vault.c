@@ -39,7 +39,7 @@ static int set_up(void **state)
     (void)state;
     (void)snprintf(folder, sizeof folder, "/tmp/areia-vault-XXXXXX");
     assert_non_null(mkdtemp(folder));
-    assert_ok(store_open(folder, &store, &err));
+    assert_ok(scratch_store_open(folder, &store, &err));
     add_team("red", &red);
     add_team("blue", &blue);
     masters.count = 0;
