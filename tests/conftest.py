@@ -31,6 +31,8 @@ def pytest_configure():
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("sqlite") and TEST_ON != "sqlite":
+        pytest.skip("it is about the files of SQLite")
     if item.get_closest_marker("long") and os.environ.get("AREIA_LONG") != "1":
         pytest.skip("too slow for CI: name its suite, or set AREIA_LONG=1")
 

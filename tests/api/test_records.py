@@ -86,6 +86,7 @@ def test_every_acknowledged_create_survives_the_gateways_death(make_server):
         assert printed == f"{sandbox_id}\n"
 
 
+@pytest.mark.sqlite
 def test_start_up_settles_what_the_store_and_the_supervisor_disagree_on(make_server):
     server = make_server()
     whole, unready, unknown = (create(server).json()["sandboxID"] for _ in range(3))

@@ -168,6 +168,7 @@ def test_mistakes_are_explained(server, args, words):
     assert words in done.stderr
 
 
+@pytest.mark.sqlite
 def test_no_key_token_or_variable_is_on_disk(server, make_team):
     def on_disk(text):
         search = ["grep", "-rqF", "--exclude-dir=disks", "-e", text, server.folder]

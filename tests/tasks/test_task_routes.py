@@ -96,6 +96,7 @@ def test_the_list_has_pages(api, tasks, model):
     assert [task.id for task in tasks] == ids[::-1]
 
 
+@pytest.mark.sqlite
 def test_history_is_encrypted(tasks, model, server):
     Path("input-canary.csv").write_text("column_canary\n1\n")
     code = "print('output' + '-canary'); open('/out/name-canary', 'w').write('file' + '-canary')"

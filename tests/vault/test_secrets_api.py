@@ -91,6 +91,7 @@ def test_teams_are_apart(server):
 
 @pytest.mark.parametrize("method", ["POST", "DELETE"])
 @pytest.mark.parametrize("size", [40, 20000])
+@pytest.mark.sqlite
 def test_old_values_are_purged(server, method, size):
     name = f"{method.lower()}{size}"
     store_secret(server, name, "x" * size)
@@ -110,6 +111,7 @@ def test_injected_secrets_count_as_variables(server):
     assert "larger than 512 KiB" in reply.json()["message"]
 
 
+@pytest.mark.sqlite
 def test_a_start_purges_what_a_crash_left(make_server):
     server = make_server()
     store_secret(server, "doomed", "v")

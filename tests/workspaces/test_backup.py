@@ -13,6 +13,8 @@ from e2b import Sandbox, Volume
 
 from harness import Server, host, wait_until
 
+pytestmark = pytest.mark.sqlite
+
 WRITER = """import itertools, os, time
 for n in itertools.count():
     with open("/data/next", "w") as file:
