@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import e2b
+import pytest
 import httpx
 
 from harness import wait_until

@@ -21,6 +21,7 @@ def refusal_at_start(server):
     return str(failure.value)
 
 
+@pytest.mark.sqlite
 def test_rotation_while_serving(make_server):
     server = make_server()
     file = server.data / "master.key"

@@ -73,6 +73,7 @@ def test_the_key_is_in_the_kernel_only_while_the_workspace_is_in_use(server):
     wait_until(lambda: not is_open(server, volume), "the unmount, which drops the key")
 
 
+@pytest.mark.sqlite
 def test_deleting_destroys_the_key_and_every_image(make_server):
     server = make_server()
     volume = create(server)
