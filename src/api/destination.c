@@ -242,6 +242,9 @@ static void find_for_subject(struct api_call *call, enum owned kind, struct slic
     struct error ignored;
 
     go_to_owner(destination, kind, id);
+    /* If the owner is dead, the node that serves this takes over, so it must be fit to. */
+    destination->is_placed = call->templates_travel;
+    destination->placement.isolation = call->instance->least_isolation;
     /* The control plane takes a workspace's name as well. */
     if (kind == OWNED_WORKSPACE &&
         !slice_starts_with(call->exchange->request.head.path, VOLUME_CONTENT_PREFIX) &&
@@ -269,7 +272,7 @@ void destination_find(const struct api_call *services, struct http_exchange *exc
     }
 
     if (route->kind != ROUTE_CONTROL_PLANE)
-        go_to_owner(destination, OWNED_SANDBOX, slice_of(route->id));
+        find_for_subject(&call, OWNED_SANDBOX, slice_of(route->id), destination);
     else if (url_path_match(head->path, "/v2/templates/*/builds/*", parts, 2))
         go_to_owner(destination, OWNED_BUILD, parts[1]);
     else if (url_path_match(head->path, "/templates/*/files/*", parts, 2))
