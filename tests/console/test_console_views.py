@@ -125,7 +125,9 @@ def test_a_sandbox_from_its_start_to_its_receipt(page):
     assert sandbox.files.read("a #1 & ü?.bin", format="bytes") == bytes(range(256))
     review(page, "files")
     press(page, "Log", "tab")
-    expect(page.get_by_role("log")).to_contain_text("areia")
+    expect(page.get_by_role("log")).to_contain_text("sandbox started")
+    sandbox.commands.run("sleep 600", background=True).kill()
+    expect(page.get_by_role("log")).to_contain_text("killed on request")
     review(page, "log")
 
     assert sandbox.commands.list()
