@@ -57,7 +57,7 @@ def test_headers_route_under_any_host_but_a_sandbox_name_wins(server, app):
     assert visit(server, app, port=PORT + 1, headers=routing).json()["port"] == PORT + 1
     assert visit(server, app, headers={"Host": app.get_host(PORT).upper()}).status_code == 200
     foreign = {"Host": f"{PORT}-{app.sandbox_id}.other.test"}
-    assert visit(server, app, headers=foreign).status_code in (401, 404)
+    assert "console is not served" in visit(server, app, headers=foreign).json()["message"]
 
 
 @pytest.mark.parametrize(
