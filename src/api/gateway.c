@@ -233,5 +233,6 @@ int gateway_run(const struct instance *instance, const struct gateway_settings *
         return r;
 
     r = http_serve(GATEWAY_LISTENER_FD, gateway.stop_fd, STOP_GRACE_MS, &service, err);
+    cluster_finish_serving(api_services(gateway.api)->cluster, gateway.stop_fd);
     return r == -EBUSY ? 0 : r; /* what is still running was never acknowledged */
 }

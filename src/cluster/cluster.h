@@ -6,13 +6,14 @@
  * Another node then declares it dead, after which it can only join again, with a higher epoch. */
 #pragma once
 
+#include "base/tcp.h"
 #include "http/client.h"
 #include "http/exchange.h"
 #include "store/store.h"
 
 #define NODE_ID_SIZE 22
 #define NODE_NAME_SIZE 64
-#define NODE_ADDRESS_SIZE 64
+#define NODE_ADDRESS_SIZE TCP_ADDRESS_SIZE
 /* The id of a single machine. It keeps it when `areia migrate` makes it the first node. */
 #define NODE_LOCAL "local"
 
@@ -88,7 +89,7 @@ int cluster_place(struct cluster *cluster, const struct placement *wanted, struc
 
 /* Passes a request whose body is unread to `node`, which serves it itself, and its response back.
  * After a failure the caller responds, unless the exchange's progress says that that has begun.
- * -EHOSTUNREACH if nothing was sent. */
+ * -EHOSTUNREACH if it may be sent again. */
 int cluster_forward(struct cluster *cluster, const struct node *node,
                     struct http_exchange *exchange, struct error *err);
 /* A call of our own, as http_call(). Only nodes reach the routes under CLUSTER_PATH. */

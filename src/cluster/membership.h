@@ -44,5 +44,8 @@ int cluster_join(struct cluster *cluster, struct error *err);
 int cluster_serve(struct cluster *cluster, const struct http_service *service, int stop_fd,
                   struct error *err);
 
+/* Stops that, and waits for the requests under way as http_serve() does. */
+void cluster_finish_serving(struct cluster *cluster, int stop_fd);
+
 /* Makes the store in `folder` that of the node NODE_LOCAL. */
 int node_keep_local_id(const char *folder, struct error *err);

@@ -1,10 +1,10 @@
 /* Requests between nodes: HTTP/1.1 over mutual TLS, on connections that are kept. */
 #include <errno.h>
-#include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/eventfd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -21,64 +21,24 @@
 
 static _Thread_local bool serves_peer, peers_client_is_secure;
 
-static void free_addresses(struct addrinfo **addresses)
-{
-    if (*addresses)
-        freeaddrinfo(*addresses);
-}
-
-static int parse_address(const char *text, struct addrinfo **ret_address, struct error *err)
-{
-    const struct addrinfo hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV,
-                                   .ai_socktype = SOCK_STREAM};
-    struct slice port = slice_of(strrchr(text, ':')), host = {text, strlen(text) - port.len};
-    char ip[NODE_ADDRESS_SIZE];
-
-    if (slice_ends_with(host, "]") && slice_take_prefix(&host, "["))
-        host.len--;
-    if (!slice_take_prefix(&port, ":") || !slice_to_int(port, 0, UINT16_MAX, &(int64_t){0}) ||
-        !slice_copy(host, ip, sizeof ip) || slice_is(host, "0.0.0.0") || slice_is(host, "::") ||
-        getaddrinfo(ip, port.ptr, &hints, ret_address) != 0)
-        return fail(err, -EINVAL,
-                    "--node-address wants the IP:PORT that other nodes reach, such as "
-                    "10.0.0.1:7481, not '%.100s'",
-                    text);
-    return 0;
-}
-
 /* A peer that vanishes is noticed within half a minute. Accepted sockets inherit this. */
-static int make_socket(int family)
+static void tune(int fd)
 {
-    int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-
-    if (fd >= 0) {
-        (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-        (void)setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
-        (void)setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){10}, sizeof(int));
-        (void)setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){5}, sizeof(int));
-        (void)setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){4}, sizeof(int));
-    }
-    return fd;
+    (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    (void)setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    (void)setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){10}, sizeof(int));
+    (void)setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){5}, sizeof(int));
+    (void)setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){4}, sizeof(int));
 }
 
 int peers_listen(struct cluster *cluster, const char *address, struct error *err)
 {
-    _cleanup_(free_addresses) struct addrinfo *own = NULL;
-    char host[NI_MAXHOST], port[NI_MAXSERV];
-
-    if (parse_address(address, &own, err) < 0)
-        return err->code;
-    _auto_close_ int fd = make_socket(own->ai_family);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
-        bind(fd, own->ai_addr, own->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0 ||
-        getsockname(fd, own->ai_addr, &own->ai_addrlen) < 0 ||
-        getnameinfo(own->ai_addr, own->ai_addrlen, host, sizeof host, port, sizeof port,
-                    NI_NUMERICHOST | NI_NUMERICSERV) != 0)
-        return fail_errno(err, "listen for other nodes on %s (--node-address)", address);
-
-    (void)snprintf(cluster->address, sizeof cluster->address,
-                   strchr(host, ':') ? "[%s]:%s" : "%s:%s", host, port);
-    cluster->listener = take_fd(&fd);
+    if (tcp_listen(address, &cluster->listener, cluster->address, err) < 0)
+        return fail_context(err, "--node-address");
+    if (slice_starts_with(slice_of(cluster->address), "0.0.0.0:") ||
+        slice_starts_with(slice_of(cluster->address), "[::]:"))
+        return fail(err, -EINVAL, "--node-address wants the one address that other nodes reach");
+    tune(cluster->listener);
     return 0;
 }
 
@@ -132,8 +92,14 @@ int cluster_serve(struct cluster *cluster, const struct http_service *service, i
     static struct peer_server server;
 
     server = (struct peer_server){cluster, *service, stop_fd};
-    int r = cluster ? thread_start(serve_peers, &server, NULL) : 0;
+    int r = cluster ? thread_start(serve_peers, &server, &cluster->peer_thread) : 0;
     return r < 0 ? fail_code(err, r, "start a thread") : 0;
+}
+
+void cluster_finish_serving(struct cluster *cluster, int stop_fd)
+{
+    if (cluster && eventfd_write(stop_fd, 1) == 0)
+        pthread_join(cluster->peer_thread, NULL);
 }
 
 bool cluster_serves_peer(void)
@@ -183,16 +149,17 @@ static void keep_idle(struct cluster *cluster, const struct node *node, struct s
 static int dial(struct cluster *cluster, const struct node *node, struct stream *stream,
                 struct error *err)
 {
-    _cleanup_(free_addresses) struct addrinfo *address = NULL;
+    _auto_addresses_ struct addrinfo *address = NULL;
     int64_t deadline = deadline_in(CONNECT_MS);
 
-    if (parse_address(node->address, &address, err) < 0)
+    if (tcp_resolve(node->address, AI_NUMERICHOST, &address, err) < 0)
         return err->code;
-    int fd = make_socket(address->ai_family);
+    int fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     int r = fd < 0 ? -errno
                    : stream_connect_tcp(fd, address->ai_addr, address->ai_addrlen, deadline, stream);
     if (r < 0)
         return fail_code(err, r, "connect");
+    tune(fd);
 
     /* Another node may have been given its address. */
     SSL *session = SSL_new(cluster->tls);
@@ -243,6 +210,18 @@ static bool node_lives(void *context)
            (now.state != NODE_DEAD && now.epoch == forwarding->node->epoch);
 }
 
+static int explain(const struct node *node, const struct http_exchange *exchange, struct error *err)
+{
+    /* A gateway that restarts closes its idle connections, perhaps just as we send. */
+    bool may_repeat = err->code == -ENOTCONN && exchange->request.head.body_length == 0 &&
+                      (http_method_is(exchange, "GET") || http_method_is(exchange, "HEAD"));
+
+    if (exchange->request.body.state == BODY_BROKEN)
+        return err->code = -EINVAL;
+    return fail(err, may_repeat ? -EHOSTUNREACH : -EAGAIN, "node %s stopped answering: %s",
+                node->name, err->message);
+}
+
 int cluster_forward(struct cluster *cluster, const struct node *node,
                     struct http_exchange *exchange, struct error *err)
 {
@@ -262,9 +241,7 @@ int cluster_forward(struct cluster *cluster, const struct node *node,
     if (reach(cluster, node, &stream, err) < 0)
         return err->code;
     if (http_relay(exchange, &relay, err) < 0)
-        return exchange->request.body.state == BODY_BROKEN
-                   ? fail(err, -EINVAL, "%s", err->message)
-                   : fail(err, -EAGAIN, "node %s stopped answering: %s", node->name, err->message);
+        return explain(node, exchange, err);
     if (relay.upstream_reusable)
         keep_idle(cluster, node, &stream);
     return 0;

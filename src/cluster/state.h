@@ -33,6 +33,7 @@ struct cluster {
 
     SSL_CTX *tls;
     int listener;
+    pthread_t peer_thread;
     pthread_mutex_t lock; /* for the idle connections */
     struct idle_peer idle[IDLE_PEERS_MAX];
     size_t idle_count;

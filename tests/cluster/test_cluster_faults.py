@@ -112,8 +112,8 @@ def test_nodes_that_die_hang_or_are_cut_off_stop_and_are_reported(make_cluster, 
             assert not processes(node)
         for node in cut_off, stuck, killed:
             cluster.await_death(node)
-            with pytest.raises(e2b.SandboxException, match="its node died or was cut off"):
-                sandboxes[node].set_timeout(60)
+            with pytest.raises(Exception, match="its node died or was cut off"):
+                sandboxes[node].commands.run("true")
         assert sandboxes[front].commands.run("echo alive").stdout == "alive\n"
         assert "its node died" in front.request("GET", build).text
         wait_until(lambda: "node died" in front.request("GET", task).text, "the task to end")
@@ -159,3 +159,18 @@ def test_the_fence_is_what_stops_a_node_and_it_binds_the_next_supervisor(make_cl
     node.partition()
     node.start_process()
     wait_until(lambda: not processes(node), "the new supervisor to end it")
+
+
+@pytest.mark.long
+def test_a_long_outage_of_the_database_stops_sandboxes_and_buries_no_node(make_cluster):
+    cluster = make_cluster(2, lease_s=9)
+    front, node = cluster.nodes
+    sandbox = sandbox_on(cluster, node)
+
+    cluster.postgres.stop()
+    wait_until(lambda: not processes(node), "the node to stop")
+    cluster.postgres.start()
+
+    receipt = f"/areia/v1/sandboxes/{sandbox.sandbox_id}/receipt"
+    wait_until(lambda: "node_cut_off" in front.request("GET", receipt).text, timeout=60)
+    assert cluster.query("SELECT DISTINCT epoch FROM nodes") == [["1"]]

@@ -95,7 +95,7 @@ def test_traffic_streams_and_records_reach_the_owner(cluster, team):
     sandbox.kill()
 
     logs = team.request("GET", f"/v2{path}/logs", headers={"X-Request-Id": "mine"})
-    assert "web_app.py" in logs.text and logs.headers.get_list("X-Request-Id") == ["mine"]
+    assert "sandbox ended (killed)" in logs.text and logs.headers.get_list("X-Request-Id") == ["mine"]
     wait_until(lambda: "web_app.py" in team.request("GET", f"/areia/v1{path}/receipt").text)
 
 
