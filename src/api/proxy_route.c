@@ -59,11 +59,13 @@ int proxy_route_find(const struct http_head *head, const char *domain,
         if (!parse_port(http_head_get(head, "E2b-Sandbox-Port"), &by_headers))
             return fail(err, -EINVAL, "E2b-Sandbox-Port must be a port from 1 to 65535");
         /* The console calls only the guest, and a page of another origin says that it is one. */
-        by_headers.shares_origin = origin_is_ours(head, domain) &&
+        by_headers.shares_origin =
+            origin_is_ours(head, domain) &&
             (proxy_is_guest_port(by_headers.port) || http_head_get(head, "Origin").ptr);
         *ret_route = by_headers;
     } else if (proxy_is_signed_url(head)) {
-        *ret_route = (struct proxy_route){ROUTE_BY_SIGNATURE, .port = SANDBOX_PORT_ENVD, .shares_origin = true};
+        *ret_route = (struct proxy_route){ROUTE_BY_SIGNATURE, .port = SANDBOX_PORT_ENVD,
+                                          .shares_origin = true};
     } else {
         *ret_route = (struct proxy_route){ROUTE_CONTROL_PLANE};
     }

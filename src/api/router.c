@@ -14,11 +14,10 @@
 
 /* The first match wins: "/sandboxes/metrics" must come before "/sandboxes/{}". */
 static const struct api_route *const tables[] = {
-    telemetry_routes, sandbox_routes,    pausing_routes,  forking_routes,
-    listing_routes,   secret_routes,     network_routes,  volume_routes,
-    receipt_routes,   monitoring_routes, credit_routes,   mcp_routes,
-    model_routes,     task_routes,       template_routes, template_build_routes, peer_routes, key_routes, console_routes,
-    document_routes,
+    telemetry_routes,      sandbox_routes, pausing_routes, forking_routes, listing_routes,
+    secret_routes,         network_routes, volume_routes,  receipt_routes, monitoring_routes,
+    credit_routes,         mcp_routes,     model_routes,   task_routes,    template_routes,
+    template_build_routes, peer_routes,    key_routes,     console_routes, document_routes,
 };
 
 /* The parts of E2B's API that a client may ask for in vain. Each covers the paths below it. */

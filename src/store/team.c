@@ -73,7 +73,8 @@ int team_create(struct store *store, const char *name, const struct team_limits 
                   STORE_ARGS(STORE_TEXT(id), STORE_TEXT(name), STORE_INT(clock_unix_ms()),
                              STORE_INT(limits->sandboxes), STORE_INT(limits->cpu),
                              STORE_INT(limits->memory_mb), STORE_INT(limits->disk_mb),
-                             STORE_INT(limits->timeout_s), STORE_TEXT(limits->network), STORE_INT(limits->isolation)),
+                             STORE_INT(limits->timeout_s), STORE_TEXT(limits->network),
+                             STORE_INT(limits->isolation)),
                   err);
     if (r == -EEXIST)
         return fail(err, r, "there is a team '%s' already", name);
@@ -105,7 +106,7 @@ int team_set_limits(struct store *store, const struct team *team, struct error *
     int r = audit_run(store, (struct audit_event){team->id, "team.set", team->name},
                       "UPDATE teams SET max_sandboxes = $2, max_cpu = $3, max_memory_mb = $4,"
                       " max_disk_mb = $5, max_timeout_s = $6, max_network = $7,"
-" least_isolation = $8 WHERE id = $1",
+                      " least_isolation = $8 WHERE id = $1",
                       STORE_ARGS(STORE_TEXT(team->id), STORE_INT(limits->sandboxes),
                                  STORE_INT(limits->cpu), STORE_INT(limits->memory_mb),
                                  STORE_INT(limits->disk_mb), STORE_INT(limits->timeout_s),
@@ -225,7 +226,8 @@ void api_key_id(struct slice key, char ret_id[static API_KEY_ID_SIZE])
 {
     char hash[KEY_HASH_SIZE];
 
-    slice_copy((struct slice){api_key_hash(key, hash), API_KEY_ID_SIZE - 1}, ret_id, API_KEY_ID_SIZE);
+    slice_copy((struct slice){api_key_hash(key, hash), API_KEY_ID_SIZE - 1}, ret_id,
+               API_KEY_ID_SIZE);
 }
 
 int api_key_add(struct store *store, const struct team *team, const char *key, const char *label,
@@ -257,7 +259,7 @@ int api_key_revoke(struct store *store, const char *id, struct error *err)
     if (r > 0)
         r = audit_run(store, (struct audit_event){team.id, "key.revoke", id},
                       "UPDATE api_keys SET revoked_ms = $2"
-" WHERE (id = $1 OR maker_id = $1) AND revoked_ms IS NULL",
+                      " WHERE (id = $1 OR maker_id = $1) AND revoked_ms IS NULL",
                       STORE_ARGS(STORE_TEXT(id), STORE_INT(clock_unix_ms())), err);
     if (r == 0)
         return fail(err, -ENOENT, "no key in force has that ID; `areia key ls` lists them");
