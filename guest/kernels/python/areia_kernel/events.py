@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from typing import Any
 
 EVENT_MAX = (64 << 20) - 1024  # the guest's limit, less room for the keys
-ERROR_TEXT_MAX = 1 << 20
+TRACEBACK_MAX = 1 << 20
 DEPTH_MAX = 200
 
 FIELDS = {
@@ -126,11 +126,13 @@ def error(exception: BaseException, traceback: str) -> str:
         value = str(exception)
     except Exception:
         value = "<exception str() failed>"
-    return json.dumps(
-        {
-            "type": "error",
-            "name": type(exception).__name__,
-            "value": value[:ERROR_TEXT_MAX],
-            "traceback": _COLOUR.sub("", traceback[:ERROR_TEXT_MAX]),
-        }
-    )
+    event = {
+        "type": "error",
+        "name": type(exception).__name__,
+        "value": value[:EVENT_MAX],
+        "traceback": _COLOUR.sub("", traceback[:TRACEBACK_MAX]),
+    }
+    # The value is kept whole where it fits: smolagents sends its final answer in one.
+    while len(text := json.dumps(event)) > EVENT_MAX and event["value"]:
+        event["value"] = event["value"][: len(event["value"]) // 2]
+    return text
