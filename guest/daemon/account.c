@@ -71,7 +71,7 @@ static void add_groups(struct account *account)
                 account->groups[account->group_count++] = row.id;
 }
 
-int account_find(const char *name, struct account *ret_account, struct error *err)
+static int find_by_name(const char *name, struct account *ret_account, struct error *err)
 {
     _auto_buffer_ struct buffer text = BUFFER(TABLE_MAX);
     struct slice table = read_table("/etc/passwd", &text);
@@ -111,6 +111,18 @@ static void find_name(const char *path, uint32_t id, char name[static ACCOUNT_NA
 void account_user_name(uid_t uid, char name[static ACCOUNT_NAME_SIZE])
 {
     find_name("/etc/passwd", uid, name);
+}
+
+int account_find(const char *name, struct account *ret_account, struct error *err)
+{
+    char owner[ACCOUNT_NAME_SIZE];
+    uint32_t uid;
+
+    int r = find_by_name(name, ret_account, err);
+    if (r == 0 || !parse_id(slice_of(name), &uid))
+        return r;
+    account_user_name(uid, owner);
+    return find_by_name(owner, ret_account, err);
 }
 
 void account_group_name(gid_t gid, char name[static ACCOUNT_NAME_SIZE])

@@ -5,9 +5,10 @@
 
 int fail_quota(struct error *err, int64_t limit)
 {
+    /* Harbor waits for room only if it finds "maximum number of concurrent". */
     return fail(err, -EDQUOT,
-                "the team has reached its limit of %" PRId64 " running sandboxes; kill one, or"
-                " have it raised with `areia team set --sandboxes`",
+                "the team has reached its limit of %" PRId64 " running sandboxes; kill one, or have"
+                " its maximum number of concurrent ones raised with `areia team set --sandboxes`",
                 limit);
 }
 
