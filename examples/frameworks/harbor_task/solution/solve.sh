@@ -1,0 +1,2 @@
+#!/bin/bash
+jq -s add sales.txt >total.txt
