@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "api/gateway.h"
 #include "base/clock.h"
@@ -24,6 +25,8 @@
 #include "supervisor/supervisor.h"
 
 #define ADDRESS_SIZE (NI_MAXHOST + NI_MAXSERV + 3)
+#define PREDECESSOR_PATIENCE_MS 10000
+#define RETRY_MS 10
 
 struct serve_settings {
     struct instance_settings instance;
@@ -100,6 +103,21 @@ static int listen_on(const char *text, int *ret_fd, char ret_address[static ADDR
     return 0;
 }
 
+/* The gateway of a supervisor that was killed holds the port for a moment longer than that held its
+ * lock. Only a killed one leaves its socket behind. */
+static int listen_after_predecessor(const struct instance *instance, const char *text, int *ret_fd,
+                                    char ret_address[static ADDRESS_SIZE], struct error *err)
+{
+    _auto_free_ char *path = xasprintf("%s/supervisor.sock", instance->run);
+    int64_t deadline = deadline_in(access(path, F_OK) == 0 ? PREDECESSOR_PATIENCE_MS : 0);
+    int r;
+
+    while ((r = listen_on(text, ret_fd, ret_address, err)) == -EADDRINUSE &&
+           clock_now_ms() < deadline)
+        clock_sleep_ms(RETRY_MS);
+    return r;
+}
+
 static int take_cgroup_scope(struct error *err)
 {
     char *const *arguments = command_original_arguments();
@@ -147,7 +165,7 @@ static int run_serve(const void *context, char **args, struct error *err)
         open_instance(settings, true, &instance, err) < 0 || take_cgroup_scope(err) < 0 ||
         supervisor_lock(&instance, &lock, err) < 0 ||
         (settings->seed_file && seed_install(settings->seed_file, instance.data, err) < 0) ||
-        listen_on(settings->listen, &listener, address, err) < 0 ||
+        listen_after_predecessor(&instance, settings->listen, &listener, address, err) < 0 ||
         instance_write_address(&instance, address, err) < 0)
         return err->code;
 
@@ -220,7 +238,7 @@ static int stop(const struct instance *instance, bool pauses_all, bool force, st
 
     log_set_name("stop");
     /* A server that is starting or leaving holds the lock but does not answer. */
-    for (int r; (r = supervisor_lock(instance, &lock, err)) < 0; clock_sleep_ms(10)) {
+    for (int r; (r = supervisor_lock(instance, &lock, err)) < 0; clock_sleep_ms(RETRY_MS)) {
         if (r != -EBUSY)
             return r;
         r = supervisor_stop(instance, force, err);
@@ -232,7 +250,7 @@ static int stop(const struct instance *instance, bool pauses_all, bool force, st
 
 int serve_stop(const struct instance *instance, struct error *err)
 {
-    return stop(instance, false, false, err);
+    return stop(instance, false, true, err);
 }
 
 static int run_stop(const void *context, char **args, struct error *err)

@@ -2,5 +2,5 @@
 
 #include "supervisor/instance.h"
 
-/* What `areia stop` does. */
+/* What `areia stop --force` does. */
 int serve_stop(const struct instance *instance, struct error *err);

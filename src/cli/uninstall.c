@@ -4,10 +4,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/memory.h"
 #include "base/subprocess.h"
 #include "cli/command.h"
 #include "cli/serve.h"
+#include "sandbox/pause.h"
 #include "supervisor/payload.h"
 
 #define SERVICE_LINK "/etc/systemd/system/multi-user.target.wants/areia.service"
@@ -68,6 +70,16 @@ static bool concerns_service(void)
     return access(SERVICE_LINK, F_OK) == 0;
 }
 
+/* Paused sandboxes stay with the data if they can, but none may keep the package installed. */
+static int end_everything(const struct instance *instance, bool keeps_data, struct error *err)
+{
+    _auto_close_ int gateway = -1;
+
+    if (keeps_data && sandboxes_prepare_stop(instance, false, &gateway, err) < 0)
+        printf("Any paused sandbox that is still in memory ends too: %s.\n", err->message);
+    return serve_stop(instance, err);
+}
+
 static int remove_instance(const struct uninstall_settings *settings, struct error *err)
 {
     struct instance instance;
@@ -75,7 +87,8 @@ static int remove_instance(const struct uninstall_settings *settings, struct err
     int r = instance_open(&settings->instance, false, &instance, err);
     if (r == -ENOENT)
         return 0;
-    if (r < 0 || serve_stop(&instance, err) < 0 || remove_tree(instance.run, err) < 0)
+    if (r < 0 || end_everything(&instance, !settings->delete_data, err) < 0 ||
+        remove_tree(instance.run, err) < 0)
         return err->code;
     (void)rmdir(INSTANCE_RUN_ROOT); /* unless other servers use it */
 

@@ -35,6 +35,17 @@ def test_nothing_runs_afterwards_and_the_data_stays(make_server, server_died):
         assert volume.read_file("/note") == "hello\n"
 
 
+def test_a_paused_sandbox_that_no_server_can_write_out_ends_too(make_server):
+    server = make_server()
+    with server.activated():
+        sandbox = Sandbox.create()
+        sandbox.pause()
+    server.terminate()
+
+    assert "still in memory ends" in server.admin("uninstall").stdout
+    assert traces(server, sandbox) == []
+
+
 def test_data_is_deleted_when_told_but_no_file_of_anyone_else(make_server):
     server = make_server()
     with server.activated():
