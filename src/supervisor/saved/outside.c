@@ -33,19 +33,22 @@ int outside_fill_disk(struct saved_image *image, const struct rootfs_parts *part
                ?: copy_to_disk(image, basename(ROOTFS_UPPER), parts->disk_mount_fd, err);
 }
 
-/* The new /dev is emptied first, or cp would write through its links. */
+/* The new /dev is emptied first, or cp would write through its links. The saved one came from
+ * wherever the guest had its root, and could itself be a link. */
 static int refill_devices(const struct saved_image *image, struct error *err)
 {
     _auto_closedir_ DIR *devices = opendir("root/dev");
+    _auto_close_ int saved =
+        openat(image->folder, "dev", O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 
-    if (!devices)
+    if (!devices || saved < 0)
         return fail_errno(err, "open /dev");
     for (const char *name; (name = directory_next(devices));)
         if (unlinkat(dirfd(devices), name, 0) < 0 && errno != EISDIR)
             return fail_errno(err, "remove /dev/%s", name);
     if (umount2("root/dev/shm", 0) < 0)
         return fail_errno(err, "unmount /dev/shm");
-    return files_copy(image->folder, "dev/.", dirfd(devices), err);
+    return files_copy(saved, ".", dirfd(devices), err);
 }
 
 static int provide(struct criu *criu, const char *name, int tree)

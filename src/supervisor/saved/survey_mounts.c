@@ -69,6 +69,10 @@ int survey_mounts(struct survey *survey, pid_t guest_pid, struct error *err)
         if (slice_is(mount.type, "ext4") && slice_is(mount.root, "/" WORKSPACE_FILES) &&
             !(name = note_workspace(survey->manifest, mount.device, err)))
             return err->code;
+        /* A tenant can rename the folders above it, and CRIU would read the rest as the name. */
+        if (name && strchr(mount.point, ']'))
+            return fail(err, -ENOTSUP,
+                        "a workspace cannot be checkpointed while its path has a ']'");
         if (name)
             criu_add(survey->criu, "--external=mnt[%s]:%s", mount.point, name);
     }
