@@ -43,6 +43,25 @@ static void adopt(struct supervisor *supervisor, const struct record *record)
         log_warning("%s stays without a network: %s", record->status.id, err.message);
 }
 
+/* A builder works on for a moment after a killed supervisor has let go of its lock, by when the
+ * next one may have dropped the record. */
+bool sandboxes_end_strays(struct supervisor *supervisor)
+{
+    _auto_closedir_ DIR *groups = opendir(supervisor->site.cgroups.path[CGROUP_MEMORY]);
+    bool found = false;
+
+    for (const char *id; (id = directory_next(groups));) {
+        if (!roster_is_id(id) || roster_find(supervisor, id))
+            continue;
+        log_warning("%s has no record; ending it", id);
+        struct sandbox *stray = roster_new_named(supervisor, &(struct sandbox_spec){0}, id);
+        roster_set_phase(supervisor, stray, PHASE_BUILDING);
+        sandbox_end(supervisor, stray, END_KILLED);
+        found = true;
+    }
+    return found;
+}
+
 /* Records rarely outlive a boot, but disks do. Their keys went with that boot. */
 static void remove_orphaned_disks(const struct supervisor *supervisor)
 {
@@ -74,6 +93,7 @@ int sandboxes_adopt(struct supervisor *supervisor, struct error *err)
         else if (r != -ENODATA)
             return r;
     }
+    sandboxes_end_strays(supervisor);
     remove_orphaned_disks(supervisor);
     workspace_images_remove_drafts(supervisor->site.instance);
 

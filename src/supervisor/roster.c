@@ -10,11 +10,21 @@
 #include "base/random.h"
 #include "supervisor/state.h"
 
-#define RECORD_VERSION 1
+#define RECORD_VERSION 2
+#define RECORD_SIZE_1 248
+
+_Static_assert(offsetof(struct record, status) == 128 &&
+                   offsetof(struct record, deadline) + sizeof(int64_t) == RECORD_SIZE_1,
+               "the records of running sandboxes must stay readable after an upgrade");
 
 static char *run_path(const struct supervisor *supervisor, const char *folder, const char *id)
 {
     return xasprintf("%s/%s/%s", supervisor->site.instance->run, folder, id);
+}
+
+bool roster_is_id(const char *text)
+{
+    return strlen(text) == SANDBOX_ID_SIZE - 1 && text[strspn(text, RANDOM_ALPHANUMERIC)] == '\0';
 }
 
 size_t roster_after(const struct supervisor *supervisor, const char *id)
@@ -129,16 +139,24 @@ int roster_load(const struct supervisor *supervisor, const char *id, struct reco
     _auto_free_ char *path = run_path(supervisor, "records", id);
     _auto_close_ int fd = open(path, O_RDONLY | O_CLOEXEC);
 
+    *ret_record = (struct record){0};
     ssize_t size = fd < 0 ? -1 : read(fd, ret_record, sizeof *ret_record);
     if (size < 0)
         return fail_errno(err, "read %s", path);
-    if (size == sizeof *ret_record && ret_record->version > RECORD_VERSION)
+    if (ret_record->version > RECORD_VERSION)
         return fail(err, -EPROTO, "%s was written by a newer Areia; run `areia stop` with that",
                     path);
-    if (size != sizeof *ret_record || ret_record->phase >= PHASE_COUNT ||
+    if (size < RECORD_SIZE_1 || ret_record->phase >= PHASE_COUNT ||
         strncmp(ret_record->status.id, id, SANDBOX_ID_SIZE) != 0) {
         unlink(path);
         return fail(err, -ENODATA, "%s was never completed", path);
     }
+
+    /* These were padding. */
+    if (ret_record->version == 1) {
+        ret_record->spec.isolation = ISOLATION_NAMESPACE;
+        ret_record->status.frozen = ret_record->freezes_at_deadline = false;
+    }
+    ret_record->version = RECORD_VERSION;
     return 0;
 }

@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/pidfd.h>
 #include <unistd.h>
@@ -14,7 +13,6 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "base/random.h"
 #include "base/unix.h"
 #include "supervisor/saved/image.h"
 #include "supervisor/saved/saved.h"
@@ -180,17 +178,12 @@ void saver_discard(struct supervisor *supervisor, struct sandbox *sandbox, int *
     sandbox_end(supervisor, sandbox, END_KILLED);
 }
 
-static bool is_sandbox_id(const char *id)
-{
-    return strlen(id) == SANDBOX_ID_SIZE - 1 && id[strspn(id, RANDOM_ALPHANUMERIC)] == '\0';
-}
-
 int saver_restore(struct supervisor *supervisor, const struct supervisor_request *request,
                   int *connection, struct error *err)
 {
     if (supervisor->mode != MODE_SERVING)
         return fail(err, -EBUSY, "the server is shutting down");
-    if (*request->id && !is_sandbox_id(request->id))
+    if (*request->id && !roster_is_id(request->id))
         return fail(err, -EINVAL, "the id of the sandbox is malformed");
     if (roster_find(supervisor, request->id))
         return fail(err, -EEXIST, "sandbox %s exists", request->id);

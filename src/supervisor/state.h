@@ -28,7 +28,8 @@ enum phase {
     PHASE_COUNT,
 };
 
-/* The part of a sandbox that the next supervisor needs. */
+/* The part of a sandbox that the next supervisor needs, which may be a newer one. So no field may
+ * move: add to the end, let 0 mean what was true before, and raise the version in roster.c. */
 struct record {
     uint32_t version;
     uint32_t phase;
@@ -140,6 +141,7 @@ void loop_wake_by(struct supervisor *supervisor, int64_t deadline);
 void loop_step(struct supervisor *supervisor);
 
 /* roster.c: the sandboxes, in memory and in RUN/records */
+bool roster_is_id(const char *text);
 struct sandbox *roster_add(struct supervisor *supervisor, const struct record *record);
 struct sandbox *roster_new(struct supervisor *supervisor, const struct sandbox_spec *spec);
 /* An empty `id` gives a random one. */
@@ -233,6 +235,8 @@ int layer_errand_run(const struct supervisor *supervisor, struct errand *errand,
 
 /* adopt.c */
 int sandboxes_adopt(struct supervisor *supervisor, struct error *err);
+/* Ends those that have a cgroup but no record. Returns whether there were any. */
+bool sandboxes_end_strays(struct supervisor *supervisor);
 
 /* templates.c */
 int template_find(struct supervisor *supervisor, const char *name, struct template **ret_template,

@@ -182,10 +182,12 @@ static int finish(struct supervisor *supervisor, struct error *err)
                 sandbox_end(supervisor, supervisor->sandboxes[i], END_SERVER_STOPPED);
         vms_tend(supervisor);
         sandboxes_start_workers(supervisor);
-        if (is_settled(supervisor))
+        if (!is_settled(supervisor)) {
+            supervisor->wake_at = deadline_in(TICK_MS);
+            loop_step(supervisor);
+        } else if (!sandboxes_end_strays(supervisor)) {
             break;
-        supervisor->wake_at = deadline_in(TICK_MS);
-        loop_step(supervisor);
+        }
     }
 
     supervisor->wake_at = deadline_in(REPORTING_GRACE_MS);
@@ -193,7 +195,9 @@ static int finish(struct supervisor *supervisor, struct error *err)
            clock_now_ms() < supervisor->wake_at)
         loop_step(supervisor);
 
+    _auto_free_ char *socket_path = xasprintf("%s/supervisor.sock", supervisor->site.instance->run);
     services_stop(supervisor);
+    unlink(socket_path);
     cgroup_tree_remove(supervisor->site.instance->run, &supervisor->site.cgroups);
 
     *err = supervisor->failure;

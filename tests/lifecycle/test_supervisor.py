@@ -3,8 +3,11 @@
 import os
 import shutil
 import signal
+import socket
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -140,6 +143,46 @@ def test_stop_ends_sandboxes_that_no_server_holds(make_server):
     server.start()
     assert "stop" in end_of(server, sandbox)
     wait_until(lambda: sandbox.sandbox_id not in str(holdings(server)))
+
+
+@pytest.mark.parametrize("successor", ["stop", "serve"])
+def test_a_sandbox_without_a_record_is_ended(make_server, successor):
+    server = make_server("--pool", "0")
+    sandbox = Sandbox.create("base")
+    server.terminate(signal.SIGKILL)
+    (host.run_folder(server) / "records" / sandbox.sandbox_id).write_bytes(b"")
+    assert host.processes(server, sandbox.sandbox_id)
+
+    server.admin("stop") if successor == "stop" else server.start()
+    wait_until_nothing_is_held(server)
+
+
+def test_a_record_of_the_first_version_is_adopted(make_server):
+    server = make_server("--pool", "0")
+    sandbox = Sandbox.create("base")
+    server.terminate()
+    path = host.run_folder(server) / "records" / sandbox.sandbox_id
+    record = bytearray(path.read_bytes()[:248])
+    record[0] = 1
+    for padding in 124, 156, 236:
+        record[padding] = 1
+    path.write_bytes(record)
+
+    server.start()
+    assert sandbox.commands.run("echo here").stdout == "here\n"
+
+
+def test_a_restart_waits_for_the_port_of_a_killed_server(make_server):
+    server = make_server("--pool", "0")
+    server.terminate(signal.SIGKILL)
+
+    def take_the_port():
+        with suppress(OSError):
+            return socket.create_server(("127.0.0.1", server.port))
+
+    threading.Timer(1, wait_until(take_the_port).close).start()
+    server.start()
+    assert Sandbox.create("base").is_running()
 
 
 def test_a_sandbox_expires_without_its_client_or_the_gateway(make_server):

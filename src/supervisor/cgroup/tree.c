@@ -149,19 +149,22 @@ int cgroup_tree_open(const char *run, const char *name, const struct cgroup_limi
     if (cgroup_find_own(&own, err) < 0)
         return err->code;
     struct cgroup recalled = *ret_tree = cgroup_child(&own, folder);
-    if (recall_occupied_tree(note, &recalled)) {
+    bool is_occupied = recall_occupied_tree(note, &recalled);
+    if (is_occupied)
         *ret_tree = recalled;
-        return total ? cgroup_mkdir(ret_tree, CGROUP_COUNT, err) ?: rejoin_scope(ret_tree, err) : 0;
-    }
     if (!total)
         return 0;
 
+    /* An older note is written again too, or the freezer would move with the next server. */
     struct slice contents = {(const char *)ret_tree, sizeof *ret_tree};
-    if (delegate_own(&own, err) < 0 || file_replace(note, contents, 0600, false, err) < 0 ||
-        cgroup_mkdir(ret_tree, CGROUP_COUNT, err) < 0 ||
-        cgroup_backend(&own)->delegate(ret_tree, err) < 0)
+    if ((!is_occupied && delegate_own(&own, err) < 0) ||
+        file_replace(note, contents, 0600, false, err) < 0 ||
+        cgroup_mkdir(ret_tree, CGROUP_COUNT, err) < 0)
         return err->code;
-    return cgroup_backend(&own)->limit(ret_tree, total, err);
+    if (is_occupied)
+        return rejoin_scope(ret_tree, err);
+    return cgroup_backend(&own)->delegate(ret_tree, err)
+               ?: cgroup_backend(&own)->limit(ret_tree, total, err);
 }
 
 void cgroup_tree_remove(const char *run, const struct cgroup *tree)
