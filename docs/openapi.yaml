@@ -1054,10 +1054,10 @@ components:
           type: array
           items:
             allOf: [{ $ref: "#/components/schemas/Traffic" }]
-            required: [host]
+            required: [host, port]
             properties:
               host: { type: string }
-              port: { type: integer, description: A refused lookup has none }
+              port: { type: [integer, "null"], description: Null for a refused lookup }
         hostsTruncated: { type: boolean }
     Receipt:
       allOf: [{ $ref: "#/components/schemas/Sandbox" }]
