@@ -226,6 +226,7 @@ int attempt_run(struct attempt *attempt, const struct provider *provider, struct
     }
     settle(&run, r >= 0 || attempt->has_delivered || (r == -ECANCELED && call.was_sent));
     attempt->is_transient = call.is_transient;
+    attempt->is_personal = call.is_personal;
     attempt->retry_after_ms = call.retry_after_ms;
     return r;
 }

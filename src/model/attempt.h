@@ -14,7 +14,7 @@ struct attempt {
 
     /* The outcome. */
     bool has_delivered; /* the caller has had a delta, so there can be no other try */
-    bool is_transient;
+    bool is_transient, is_personal;
     int64_t retry_after_ms;
 };
 

@@ -34,6 +34,7 @@ struct provider_call {
     /* The outcome. */
     bool was_sent, is_event_stream;
     bool is_transient; /* the same call may succeed later */
+    bool is_personal;  /* the refusal may be of this request alone, as by a content filter */
     int64_t retry_after_ms;
 };
 

@@ -177,7 +177,9 @@ int model_call(struct models *models, const struct model_request *request,
             return r;
 
         log_warning("model %s: %s", model->name, err->message);
-        bench(models, model, attempt.retry_after_ms > 0 ? attempt.retry_after_ms : BENCHED_MS);
+        /* Or else one team could move all others to dearer models. */
+        if (!attempt.is_personal)
+            bench(models, model, attempt.retry_after_ms > 0 ? attempt.retry_after_ms : BENCHED_MS);
         reply->retry_after_s = howmany(attempt.retry_after_ms, 1000);
         if (is_last || attempt.has_delivered)
             return r;

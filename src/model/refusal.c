@@ -55,6 +55,7 @@ static int judge(struct provider_call *call, long status, const json_t *error, s
         status = 402;
     quote(call->provider, error, words);
     call->is_transient = status == 408 || status == 409 || status == 429 || status >= 500;
+    call->is_personal = status == 403 || status == 404;
 
     switch (status) {
     case 400:

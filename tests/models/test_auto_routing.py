@@ -90,6 +90,14 @@ def test_it_fails_over_and_remembers(team, ladder):
     assert team.spent()["modelCalls"] == 2
 
 
+@pytest.mark.parametrize("status", [403, 404])
+def test_a_refusal_of_one_request_does_not_move_the_next(team, ladder, status):
+    cheap, middle, _ = ladder
+    cheap.script(Reply("Flagged.", status=status))
+
+    assert [team.ask("auto").model for _ in range(2)] == [middle.model, cheap.model]
+
+
 def test_a_named_model_and_a_bad_request_do_not_fail_over(team, ladder):
     cheap, middle, strong = ladder
     cheap.script(Reply("Bad.", status=400), Reply("Forbidden.", status=403))
