@@ -72,13 +72,36 @@ int json_parse_object(struct slice text, json_t **ret_object, struct error *err)
     return 0;
 }
 
-int json_parse_request(struct slice text, json_t **ret_object, struct error *err)
+int json_check_values(struct slice text, size_t max, struct error *err)
 {
     struct shape shape = shape_of(text);
 
-    if (shape.depth <= JSON_DEPTH_MAX && shape.values > JSON_REQUEST_VALUES_MAX)
-        return fail(err, -EFBIG, "the JSON holds more than %d values", JSON_REQUEST_VALUES_MAX);
-    return json_parse_object(text, ret_object, err);
+    if (shape.depth <= JSON_DEPTH_MAX && shape.values > max)
+        return fail(err, -EFBIG, "the JSON holds more than %zu values", max);
+    return 0;
+}
+
+int json_parse_request(struct slice text, json_t **ret_object, struct error *err)
+{
+    return json_check_values(text, JSON_REQUEST_VALUES_MAX, err)
+               ?: json_parse_object(text, ret_object, err);
+}
+
+void json_empty_nested(struct buffer *text)
+{
+    bool in_string = false, is_escaped = false;
+    size_t depth = 0;
+
+    for (size_t i = 0; i < text->len; i++) {
+        char c = text->data[i];
+
+        depth -= !in_string && (c == ']' || c == '}') && depth > 0;
+        if (depth > 1)
+            text->data[i] = ' ';
+        depth += !in_string && (c == '[' || c == '{');
+        in_string ^= c == '"' && !is_escaped;
+        is_escaped = in_string && c == '\\' && !is_escaped;
+    }
 }
 
 static int append_piece(const char *piece, size_t len, void *buffer)

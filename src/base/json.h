@@ -15,8 +15,12 @@
 int json_parse(struct slice text, json_t **ret_value, struct error *err);
 /* As json_parse(), for an object. Blank text is the empty object. */
 int json_parse_object(struct slice text, json_t **ret_object, struct error *err);
-/* The same for a client's text: -EFBIG if it has too many values. Two bytes can cost 200. */
+/* Before parsing a stranger's text, as two bytes can cost 200: -EFBIG above `max` values. */
+int json_check_values(struct slice text, size_t max, struct error *err);
+/* Both, with JSON_REQUEST_VALUES_MAX. */
 int json_parse_request(struct slice text, json_t **ret_object, struct error *err);
+/* Blanks out what the members of the outermost value contain, so that it costs nothing to parse. */
+void json_empty_nested(struct buffer *text);
 
 /* Appends the compact form, which has no line breaks. False if it passes the ceiling. */
 bool json_append(struct buffer *buffer, const json_t *value);

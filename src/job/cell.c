@@ -92,7 +92,7 @@ int job_cell_run(struct job_cycle *job, struct slice code, struct error *err)
     const struct guest_call call = {"POST", "/execute", .body = slice_of(body),
                                     .for_interpreter = true};
     struct cell cell = {job};
-    struct event_lines lines = {on_event, &cell, BUFFER(GUEST_REPLY_MAX)};
+    struct event_lines lines = {on_event, &cell, BUFFER(GUEST_REPLY_MAX), .is_flat = true};
     struct slice piece;
 
     int r = guest_send(job, &call, &reply, err);

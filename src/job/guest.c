@@ -109,7 +109,10 @@ int guest_rpc(struct job_cycle *job, const char *target, bool as_root, json_t *b
 
     json_decref(body);
     int r = guest_fetch(job, &call, &reply, err);
-    return r < 0 || !ret_reply ? r : json_parse_object(buffer_slice(&reply), ret_reply, err);
+    if (r < 0 || !ret_reply)
+        return r;
+    return json_check_values(buffer_slice(&reply), GUEST_VALUES_MAX, err)
+               ?: json_parse_object(buffer_slice(&reply), ret_reply, err);
 }
 
 int guest_write_file(struct job_cycle *job, const char *path, struct slice contents,

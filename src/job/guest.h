@@ -4,6 +4,7 @@
 #include "job/job.h"
 
 #define GUEST_REPLY_MAX (64 * MIB)
+#define GUEST_VALUES_MAX 1000000 /* of JSON; more than the longest true listing has */
 
 struct guest_call {
     const char *method, *target, *content_type;

@@ -2,11 +2,13 @@
 
 #include <errno.h>
 
-static int on_line(const struct event_lines *lines, struct error *err)
+static int on_line(struct event_lines *lines, struct error *err)
 {
     _auto_json_ json_t *event = NULL;
 
-    if (json_parse_object(buffer_slice(&lines->pending), &event, err) < 0)
+    if (lines->is_flat)
+        json_empty_nested(&lines->pending);
+    if (json_parse_request(buffer_slice(&lines->pending), &event, err) < 0)
         return fail_context(err, "an event is malformed");
     return lines->on_event(lines->context, event, err);
 }

@@ -201,7 +201,8 @@ static int list_files(struct tool_call *call, struct error *err)
     int r = perform(call, &list, &transfer, err) ?: read_from(call, &transfer, 0, &reply, err);
     if (r > 0)
         return fail(err, -EFBIG, "the folder has too many entries to list; use run_command");
-    if (r < 0 || json_parse(buffer_slice(&reply), &listing, err) < 0)
+    if (r < 0 || json_check_values(buffer_slice(&reply), GUEST_VALUES_MAX, err) < 0 ||
+        json_parse(buffer_slice(&reply), &listing, err) < 0)
         return err->code;
 
     const json_t *entries = json_field(listing, "entries") ?: listing;

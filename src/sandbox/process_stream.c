@@ -78,7 +78,7 @@ static int on_frame(struct process_stream *stream, uint32_t flags, struct slice 
 {
     _auto_json_ json_t *frame = NULL;
 
-    if (json_parse_object(payload, &frame, err) < 0)
+    if (json_parse_request(payload, &frame, err) < 0)
         return fail_context(err, "the sandbox sent a malformed frame");
 
     const json_t *event = json_field(frame, "event"), *member;

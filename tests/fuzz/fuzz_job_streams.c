@@ -48,7 +48,7 @@ static void read_process(struct slice input, size_t step, struct buffer *seen)
 
 static void read_lines(struct slice input, size_t step, struct buffer *seen)
 {
-    struct event_lines lines = {on_event, seen, BUFFER(256)};
+    struct event_lines lines = {on_event, seen, BUFFER(256), .is_flat = true};
     struct error err;
     int r = 0;
 
