@@ -13,24 +13,32 @@
 #define SETTLE_EVERY_MS ((int64_t)5 * 60 * 1000)
 /* How soon a running sandbox notices its team's first credits. */
 #define UNMETERED_CHECK_MS 5000
+/* For saving outputs once the credits have run out. */
+#define FREE_SAVING_MS 10000
 
 /* The free time between the end of the credits and the supervisor's deadline: for the gateway to
  * act first, for a job to notice, and for it to copy its outputs. */
 static const int64_t grace_ms[] = {
     [SAVING_NONE] = 3000, [SAVING_LATER] = 30000, [SAVING_NOW] = 600000};
 
-static int renew(struct sandboxes *all, struct live *live, int64_t deadline, struct error *err)
+static struct lease lease_of(const struct live *live, int64_t deadline)
 {
     const struct sandbox_spec *spec = &live->sandbox.spec;
-    struct meter *meter = &live->meter;
-    const struct lease lease = {
+
+    return (struct lease){
         .sandbox_id = live->sandbox.id,
         .template_name = spec->template_name,
-        .payer = meter->payer,
+        .payer = live->meter.payer,
         .cpu = spec->size.cpu,
         .memory_mb = spec->size.memory_mb,
         .wanted_until_unix_ms = deadline,
     };
+}
+
+static int renew(struct sandboxes *all, struct live *live, int64_t deadline, struct error *err)
+{
+    const struct lease lease = lease_of(live, deadline);
+    struct meter *meter = &live->meter;
     int64_t now = clock_unix_ms(), until = 0;
 
     meter->renew_unix_ms = now;
@@ -158,14 +166,32 @@ static int out_of_credits(struct sandboxes *all, struct live *live, struct error
                ?: sandbox_refresh(all, live->sandbox.id, &status, err);
 }
 
+/* A client chooses its task's budget, and can drag out the saving. So that the two do not buy free
+ * time over and over, a long saving is charged to the team for as long as it can pay. */
+static int charge_long_saving(struct sandboxes *all, struct live *live, struct error *err)
+{
+    struct lease lease = lease_of(live, live->deadline_unix_ms);
+    struct meter *meter = &live->meter;
+    int64_t now = clock_unix_ms(), until = 0;
+
+    if (meter->saving == SAVING_NONE || now < meter->paid_until_unix_ms + FREE_SAVING_MS)
+        return 0;
+    *lease.payer.task_id = '\0';
+    meter->renew_unix_ms = now + LEASE_MIN_MS / 2;
+    int r = lease_renew(all->ledger, &lease, now, &until, err);
+    return r == -ENOCREDIT ? 0 : r;
+}
+
 static int keep_paid(struct sandboxes *all, struct live *live, struct error *err)
 {
     struct meter *meter = &live->meter;
     struct sandbox_status status = {0};
     WITH_LOCK(&live->lock);
 
-    if (!meter->is_running || meter->has_run_out || clock_unix_ms() < meter->renew_unix_ms)
+    if (!meter->is_running || clock_unix_ms() < meter->renew_unix_ms)
         return 0;
+    if (meter->has_run_out)
+        return charge_long_saving(all, live, err);
 
     /* The registry learns of an end only after the teardown, which is not to be charged. */
     if (meter->paid_until_unix_ms != LEDGER_UNLIMITED) {

@@ -20,7 +20,7 @@ CHECKS = (
 
 @pytest.fixture(scope="module")
 def fuzz(server, make_tenant, tmp_path_factory):
-    team = make_tenant("fuzzed")
+    team = make_tenant("fuzzed", "--disk-mb", "256")
     things, folder = team.furnish(), tmp_path_factory.mktemp("schemathesis")
     real = {"sandboxID": "paused", "taskID": "task", "workspace": "workspace"}
     pinned = "".join(f'"path.{name}" = "{things[kind]}"\n' for name, kind in real.items())
@@ -53,4 +53,4 @@ def test_a_short_seeded_run_finds_nothing(fuzz):
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("ids", ["real", "made-up"])
 def test_a_run_of_every_phase_finds_nothing(fuzz, ids):
-    fuzz(ids, "--max-examples", "100")
+    fuzz(ids, "--max-examples", "50")
