@@ -124,7 +124,7 @@ static void for_sandbox(struct api_call *call, struct destination *destination)
 /* A task that continues another has that one's workspace, unless it names its own. */
 static json_t *workspace_of_job(const struct api_call *call)
 {
-    const char *earlier = json_string_value(json_field(call->body, "continues"));
+    const char *earlier = json_string_value(json_field(call->body, "continue"));
     json_t *named = json_field(call->body, "workspace");
     _auto_json_ json_t *summary = NULL;
     struct error ignored;

@@ -175,6 +175,24 @@ def test_a_task_is_followed_through_any_gateway(cluster, team, cleanup):
         assert "done." in events and '"type":"end"' in events
 
 
+def test_a_follow_up_task_goes_to_the_workspace_that_it_inherits(cluster, team, cleanup):
+    worker = cluster.nodes[1]
+    with worker.host.entered():
+        provider = cleanup.enter_context(closing(Provider()))
+    provider.register(team.front, "follower")
+    cluster.place_on(worker)
+    team.request("POST", "/volumes", json={"name": "w", "sizeMB": 16})
+
+    def run(**fields):
+        task = team.request("POST", "/areia/v1/tasks", json={"prompt": "go", **fields}).json()
+        team.request("GET", f"/areia/v1/tasks/{task['taskID']}/events")
+        return task
+
+    first = run(model="follower", workspace="w")
+    cluster.place_on(cluster.nodes[2])
+    assert cluster.owner(run(**{"continue": first["taskID"]})["sandboxID"]) is worker
+
+
 def test_a_secret_set_on_one_node_opens_on_another(cluster, team):
     team.front.cli("secret", "set", "TOKEN", input="sesame", env={"E2B_API_KEY": team.key})
     sandbox = e2b.Sandbox.create(api_key=team.key, metadata={"areia.secrets": "TOKEN"})
