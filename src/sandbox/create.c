@@ -146,6 +146,8 @@ static int take_sandbox(struct sandboxes *all, struct launch *launch, struct err
             return err->code;
         r = supervisor_create(all->instance, &record->spec, timeout_ms, record->id, err);
     }
+    if (r == -ESTALE) /* its template's base is gone, which no retry mends */
+        return fail(err, -EINVAL, "%s", err->message);
     return r >= 0 || r == -ENOENT || r == -EINVAL || r == -EBUSY ? r : fail_start(err);
 }
 

@@ -142,7 +142,8 @@ static void give_up_building(struct supervisor *supervisor, struct sandbox *sand
     } else {
         pool_back_off(supervisor, sandbox);
     }
-    refuse_creator(sandbox, exhausted ? -EBUSY : -EIO, reason->message);
+    int code = exhausted ? -EBUSY : reason->code == -ESTALE ? -ESTALE : -EIO;
+    refuse_creator(sandbox, code, reason->message);
     sandbox_end(supervisor, sandbox, END_KILLED);
 }
 
