@@ -10,6 +10,9 @@
 #include "cluster/cluster.h"
 #include "vault/vault.h"
 
+/* For each, the supervisor reads its whole folder, and no sandbox is written out meanwhile. */
+#define IMAGES_PER_SWEEP 200
+
 static int insert(struct sandboxes *all, const struct sandbox *sandbox, const struct saved *saved,
                   const uint8_t key[static DISK_KEY_SIZE], struct error *err)
 {
@@ -134,21 +137,24 @@ int saved_sweep_unfinished(struct sandboxes *all, struct error *err)
     return destroy_selected(all, "SELECT id FROM saved_states WHERE ready = 0 AND node = $1", STORE_ARGS(STORE_TEXT(node_self())), err);
 }
 
-int saved_sweep_images(struct sandboxes *all, struct error *err)
+int saved_sweep_images(struct sandboxes *all, char after[static SAVED_ID_SIZE], struct error *err)
 {
-    for (char after[SAVED_ID_SIZE] = "";;) {
+    for (int i = 0; i < IMAGES_PER_SWEEP; i++) {
         _auto_rows_ struct store_rows rows = {0};
         struct saved_status image;
 
         int r = supervisor_saved_next(all->instance, after, &image, err);
-        if (r < 0)
+        if (r < 0) {
+            *after = '\0';
             return r == -ENOENT ? 0 : r;
+        }
+        memcpy(after, image.id, SAVED_ID_SIZE);
         r = store_query(all->store, "SELECT 1 FROM saved_states WHERE id = $1",
                         STORE_ARGS(STORE_TEXT(image.id)), &rows, err);
         if (r < 0 || (r == 0 && supervisor_saved_delete(all->instance, image.id, err) < 0))
             return err->code;
-        memcpy(after, image.id, sizeof after);
     }
+    return 0;
 }
 
 int saved_check_quota(struct sandboxes *all, const char *team_id, struct error *err)

@@ -29,8 +29,9 @@ void saved_abandon(struct sandboxes *all, const struct saved *saved);
 int saved_sweep(struct sandboxes *all, struct error *err);
 /* At start-up: also those that the last gateway did not finish. */
 int saved_sweep_unfinished(struct sandboxes *all, struct error *err);
-/* Removes the images that have no row, as after the deletion of a team. */
-int saved_sweep_images(struct sandboxes *all, struct error *err);
+/* Removes the images that have no row, as after the deletion of a team. Each call looks at a few,
+ * and keeps its place in `after`, which starts empty. */
+int saved_sweep_images(struct sandboxes *all, char after[static SAVED_ID_SIZE], struct error *err);
 
 /* -EDQUOT if the team may keep no more paused sandboxes and snapshots. */
 int saved_check_quota(struct sandboxes *all, const char *team_id, struct error *err);

@@ -146,6 +146,7 @@ void pausing_nudge(struct sandboxes *all)
 static void *tend(void *context)
 {
     struct sandboxes *all = context;
+    char swept_to[SAVED_ID_SIZE] = "";
     struct error err;
 
     for (int64_t sweep_at = 0, retry_at = 0;; await_round(all)) {
@@ -153,7 +154,7 @@ static void *tend(void *context)
 
         /* The purge is for the sealed variables of sandboxes that have ended. */
         if (write_out_frozen(all, retries, &err) < 0 ||
-            (retries && (saved_sweep_images(all, &err) < 0 || store_purge(all->store, &err) < 0)))
+            (retries && (saved_sweep_images(all, swept_to, &err) < 0 || store_purge(all->store, &err) < 0)))
             log_warning("paused sandboxes: %s", err.message);
         if (retries)
             retry_at = deadline_in(RETRY_EVERY_MS);
