@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+import e2b
 import pytest
 from e2b_code_interpreter import Sandbox
 
@@ -47,6 +48,16 @@ def test_the_process_is_named_and_the_sandbox_goes_on(server, make_sandbox, fork
     sandbox.commands.send_stdin(obstacle.pid, "\n")
     assert obstacle.wait().exit_code == 0
     assert fork(sandbox).files.exists("obstacle.py")
+
+
+def test_a_folders_name_cannot_rename_a_mount(make_sandbox, fork):
+    sandbox = make_sandbox(volume_mounts={"/above/data": e2b.Volume.create("bracketed")})
+    sandbox.commands.run("mv /above '/a]:b'", user="root")
+    with pytest.raises(Exception, match="while its path has a"):
+        fork(sandbox)
+
+    sandbox.commands.run("mv '/a]:b' /above; touch /above/data/file", user="root")
+    assert fork(sandbox).files.exists("/above/data/file")
 
 
 def children(pid):
