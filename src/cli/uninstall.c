@@ -35,8 +35,8 @@ static const struct option_spec uninstall_options[] = {
 
 /* By name, because the operator may have chosen a folder that holds other things too. */
 static const char *const data_entries[] = {
-    "master.key", "master.key.lock", "seed", "seed.lock",   "address", "store",
-    "disks",      "workspaces",      "layers", "saved",   NULL,
+    "master.key", "master.key.lock", "seed",   "seed.lock", "address", "store",
+    "disks",      "workspaces",      "layers", "saved",     NULL,
 };
 static const char *const cache_entries[] = {"templates", NULL};
 

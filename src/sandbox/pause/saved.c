@@ -40,7 +40,9 @@ static int insert(struct sandboxes *all, const struct sandbox *sandbox, const st
                    STORE_TEXT(spec->template_name), STORE_INT(spec->size.cpu),
                    STORE_INT(spec->size.memory_mb), STORE_INT(spec->size.disk_mb),
                    STORE_INT(spec->isolation), STORE_BLOB(sealed_key.data, sealed_key.len),
-                   STORE_BLOB(sealed_setup.data, sealed_setup.len), STORE_INT(clock_unix_ms()), STORE_TEXT(node_self())), err);
+                   STORE_BLOB(sealed_setup.data, sealed_setup.len), STORE_INT(clock_unix_ms()),
+                   STORE_TEXT(node_self())),
+        err);
 }
 
 int saved_take(struct sandboxes *all, const struct sandbox *sandbox, struct saved *saved,
@@ -134,7 +136,8 @@ int saved_sweep(struct sandboxes *all, struct error *err)
 
 int saved_sweep_unfinished(struct sandboxes *all, struct error *err)
 {
-    return destroy_selected(all, "SELECT id FROM saved_states WHERE ready = 0 AND node = $1", STORE_ARGS(STORE_TEXT(node_self())), err);
+    return destroy_selected(all, "SELECT id FROM saved_states WHERE ready = 0 AND node = $1",
+                            STORE_ARGS(STORE_TEXT(node_self())), err);
 }
 
 int saved_sweep_images(struct sandboxes *all, char after[static SAVED_ID_SIZE], struct error *err)

@@ -154,7 +154,8 @@ static void *tend(void *context)
 
         /* The purge is for the sealed variables of sandboxes that have ended. */
         if (write_out_frozen(all, retries, &err) < 0 ||
-            (retries && (saved_sweep_images(all, swept_to, &err) < 0 || store_purge(all->store, &err) < 0)))
+            (retries &&
+             (saved_sweep_images(all, swept_to, &err) < 0 || store_purge(all->store, &err) < 0)))
             log_warning("paused sandboxes: %s", err.message);
         if (retries)
             retry_at = deadline_in(RETRY_EVERY_MS);

@@ -16,7 +16,8 @@
 #define SERVER_LEAF "areia-server"
 #define SUFFIX_ROOM 128 /* for the levels that we add */
 
-static const char *const controller_names[CGROUP_COUNT] = {"memory", "pids", "cpu", "cpuacct", "freezer"};
+static const char *const controller_names[CGROUP_COUNT] = {"memory", "pids", "cpu", "cpuacct",
+                                                           "freezer"};
 
 static bool lists_controller(struct slice list, const char *name)
 {
