@@ -79,8 +79,8 @@ static bool add_route(const struct hub *hub, size_t index, const struct kind *ki
         const char *key = json_string_value(json_field(item, kind->key));
 
         if (!json_object_get(routes, key))
-            return json_object_set_new(routes, key,
-                                       json_pack("[I, O]", (json_int_t)index, own)) == 0;
+            return json_object_set_new(routes, key, json_pack("[I, O]", (json_int_t)index, own)) ==
+                   0;
         if (!is_named(kind))
             return false;
         json_object_set_new(item, kind->key,

@@ -69,15 +69,32 @@ static void deliver(struct upstream *upstream, const json_t *id, json_t *message
         }
 }
 
+static void fail_calls(struct upstream *upstream, const struct error *cause, bool has_ended)
+{
+    struct call *call;
+
+    WITH_LOCK(&upstream->lock);
+    upstream->is_running = !has_ended;
+    LIST_FOREACH (call, &upstream->calls, link) {
+        call->failure = *cause;
+        pthread_cond_signal(&call->changed);
+    }
+}
+
 static void take_line(struct upstream *upstream, struct slice line)
 {
     _auto_json_ json_t *object = NULL;
     struct mcp_message message = {0};
-    struct error ignored;
+    struct error err;
 
-    /* Many servers print a banner there. */
-    if (json_parse(line, &object, &ignored) < 0 ||
-        mcp_message_read(object, &message, &ignored) < 0)
+    if (json_parse(line, &object, &err) < 0) {
+        /* Many servers print a banner. But this may be an answer, which someone waits for. */
+        fail_context(&err, "it sent a message that cannot be read");
+        if (memmem(line.ptr, line.len, "\"jsonrpc\"", strlen("\"jsonrpc\"")))
+            fail_calls(upstream, &err, false);
+        return;
+    }
+    if (mcp_message_read(object, &message, &err) < 0)
         return;
 
     if (!*message.method)
@@ -119,19 +136,12 @@ static void *listen_to(void *argument)
 {
     struct upstream *upstream = argument;
     struct error cause;
-    struct call *call;
 
     read_lines(upstream, &cause);
     program_end(upstream->pid);
     close_fd(&upstream->output);
     close_input(upstream);
-
-    WITH_LOCK(&upstream->lock);
-    upstream->is_running = false;
-    LIST_FOREACH (call, &upstream->calls, link) {
-        call->failure = cause;
-        pthread_cond_signal(&call->changed);
-    }
+    fail_calls(upstream, &cause, true);
     return NULL;
 }
 

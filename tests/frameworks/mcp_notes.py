@@ -16,6 +16,9 @@ def send(**message):
 def call(request_id, params):
     if params["name"] == "crash":
         sys.exit("the notes are torn")
+    if "line" in params["arguments"]:
+        print(params["arguments"]["line"] * params["arguments"]["times"], flush=True)
+        return None
     if params["name"] == "wait":
         progress = {"progressToken": params["_meta"]["progressToken"], "progress": 1}
         send(method="notifications/progress", params=progress)

@@ -107,6 +107,30 @@ async def test_a_server_that_crashes_is_explained_and_started_again(server, pair
         assert (await facts(client, "blue_who"))["name"] == "blue"
 
 
+@pytest.mark.parametrize(
+    ("line", "times", "message"),
+    [('{"jsonrpc": ', 1, "cannot be read"), ("x", 65 << 20, "more than 64 MiB")],
+)
+async def test_an_unusable_answer_fails_the_call(server, pair, line, times, message):
+    async with connect(server, pair) as client:
+        with pytest.raises(MCPError, match=message):
+            await client.call_tool("echo", {"line": line, "times": times})
+        assert (await facts(client))["name"] == "red"
+
+
+async def test_the_gateway_outlives_a_pause(server, pair):
+    async with connect(server, pair) as client:
+        pair.pause()
+        pair.connect()
+        assert (await facts(client))["name"] == "red"
+
+
+@pytest.mark.long
+def test_a_silent_server_is_reported_before_the_sdk_gives_up(server):
+    with pytest.raises(SandboxException, match="'mute': runCmd: it did not answer in time"):
+        Sandbox.create(mcp={"mute": {"runCmd": "sleep 600"}})
+
+
 def test_only_the_token_opens_the_gateway(server, pair):
     token = pair.get_mcp_token()
     for wrong in "Bearer", f"Bearer {token[:-1]}", f"Bearer {token[:-1]}x", f"Basic {token}":
@@ -186,7 +210,9 @@ async def test_a_server_made_with_the_official_sdk(server, make_sandbox):
         "def add(a: int, b: int) -> int: return a + b\n"
         "server.run()"
     )
-    sandbox = make_sandbox("with-mcp", mcp={"sums": {"runCmd": f"python3 -c {shlex.quote(source)}"}})
+    sandbox = make_sandbox(
+        "with-mcp", mcp={"sums": {"runCmd": f"python3 -c {shlex.quote(source)}"}}
+    )
     async with connect(server, sandbox) as client:
         result = await client.call_tool("add", {"a": 2, "b": 3})
     assert result.structured_content == {"result": 5}

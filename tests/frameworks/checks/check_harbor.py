@@ -38,7 +38,9 @@ async def start(tmp_path_factory):
             (folder / "Dockerfile").write_text(dockerfile)
         paths = TrialPaths(tmp_path_factory.mktemp("trial"))
         config = EnvironmentConfig(cpus=1, memory_mb=640, **config or {})
-        started.append(environment := E2BEnvironment(folder, "task", "one", paths, config, **options))
+        started.append(
+            environment := E2BEnvironment(folder, "task", "one", paths, config, **options)
+        )
         await environment.start(force_build=force)
         return environment
 

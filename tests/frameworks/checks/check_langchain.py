@@ -15,7 +15,9 @@ def call(request):
             backend = E2BSandbox(sandbox=sandbox)
             yield lambda name, *args, **options: getattr(backend, name)(*args, **options)
         else:
-            backend = AsyncE2BSandbox(sandbox=runner.run(e2b.AsyncSandbox.connect(sandbox.sandbox_id)))
+            backend = AsyncE2BSandbox(
+                sandbox=runner.run(e2b.AsyncSandbox.connect(sandbox.sandbox_id))
+            )
             yield lambda name, *args, **options: runner.run(
                 getattr(backend, f"a{name}")(*args, **options)
             )
