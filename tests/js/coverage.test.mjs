@@ -36,7 +36,7 @@ function* publicMethods(path) {
   }
 }
 
-test("every public method is called or listed as out of scope", () => {
+test("every public method is called", () => {
   const tests = readdirSync(import.meta.dirname)
     .map((name) => readFileSync(join(import.meta.dirname, name), "utf8"))
     .join("");
