@@ -1,4 +1,5 @@
-/* What each route needs of the node that serves it. A route that is not here needs only the store. */
+/* What each route needs of the node that serves it. A route that is not here needs only the store.
+ */
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -22,14 +23,10 @@ static const struct {
     const char *prefix;
     enum owned kind;
 } subjects[] = {
-    {"/sandboxes/", OWNED_SANDBOX},
-    {"/v2/sandboxes/", OWNED_SANDBOX},
-    {"/areia/v1/sandboxes/", OWNED_SANDBOX},
-    {"/unstable/sandboxes/", OWNED_SANDBOX},
-    {"/volumes/", OWNED_WORKSPACE},
-    {"/areia/v1/workspaces/", OWNED_WORKSPACE},
-    {VOLUME_CONTENT_PREFIX, OWNED_WORKSPACE},
-    {TASKS_PATH "/", OWNED_TASK},
+    {"/sandboxes/", OWNED_SANDBOX},           {"/v2/sandboxes/", OWNED_SANDBOX},
+    {"/areia/v1/sandboxes/", OWNED_SANDBOX},  {"/unstable/sandboxes/", OWNED_SANDBOX},
+    {"/volumes/", OWNED_WORKSPACE},           {"/areia/v1/workspaces/", OWNED_WORKSPACE},
+    {VOLUME_CONTENT_PREFIX, OWNED_WORKSPACE}, {TASKS_PATH "/", OWNED_TASK},
 };
 
 static void go_to_owner(struct destination *destination, enum owned kind, struct slice id)
@@ -195,9 +192,9 @@ static const struct {
     void (*find)(struct api_call *call, struct destination *destination);
     size_t body_max;
 } makers[] = {
-    {"/sandboxes", for_sandbox, API_BODY_MAX},  {"/v2/sandboxes", for_sandbox, API_BODY_MAX},
-    {JOB_PATH, for_job, JOB_REQUEST_MAX},       {TASKS_PATH, for_job, JOB_REQUEST_MAX},
-    {MCP_PATH, for_mcp, API_BODY_MAX},          {"/v3/templates", for_build, API_BODY_MAX},
+    {"/sandboxes", for_sandbox, API_BODY_MAX}, {"/v2/sandboxes", for_sandbox, API_BODY_MAX},
+    {JOB_PATH, for_job, JOB_REQUEST_MAX},      {TASKS_PATH, for_job, JOB_REQUEST_MAX},
+    {MCP_PATH, for_mcp, API_BODY_MAX},         {"/v3/templates", for_build, API_BODY_MAX},
     {"/volumes", for_workspace, API_BODY_MAX},
 };
 

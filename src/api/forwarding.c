@@ -25,8 +25,8 @@ static bool is_local(const struct api_call *services, const struct http_exchange
 }
 
 /* Returns 1 and a node, or 0 for this one. What a dead node owned is answered for by any. */
-static int choose(struct cluster *cluster, const struct destination *destination, bool *ret_is_owner,
-                  struct node *node, struct error *err)
+static int choose(struct cluster *cluster, const struct destination *destination,
+                  bool *ret_is_owner, struct node *node, struct error *err)
 {
     if (*destination->id) {
         int r = cluster_owner(cluster, destination->kind, destination->id, node, err);

@@ -81,8 +81,8 @@ static int follow_secrets(const struct api_call *services, json_t *seen, struct 
     _auto_rows_ struct store_rows rows = {0};
 
     int r = store_query(services->store,
-                        "SELECT id, secret_changes FROM teams WHERE secret_changes > 0", NULL, &rows,
-                        err);
+                        "SELECT id, secret_changes FROM teams WHERE secret_changes > 0", NULL,
+                        &rows, err);
     for (size_t i = 0; i < rows.count; i++) {
         const struct store_value *row = store_row(&rows, i);
 
@@ -100,7 +100,8 @@ static void *follow(void *context)
     json_t *seen = json_object();
 
     for (struct error err;; clock_sleep_ms(FOLLOW_MS))
-        if (follow_secrets(services, seen, &err) < 0 || tasks_end_orphans(services->tasks, &err) < 0)
+        if (follow_secrets(services, seen, &err) < 0 ||
+            tasks_end_orphans(services->tasks, &err) < 0)
             log_warning("follow the other nodes: %s", err.message);
     return NULL;
 }

@@ -60,7 +60,8 @@ int tcp_listen(const char *text, int *ret_fd, char ret_address[static TCP_ADDRES
                     NI_NUMERICHOST | NI_NUMERICSERV) != 0)
         return fail_errno(err, "listen on %s", text);
 
-    (void)snprintf(ret_address, TCP_ADDRESS_SIZE, strchr(host, ':') ? "[%s]:%s" : "%s:%s", host, port);
+    (void)snprintf(ret_address, TCP_ADDRESS_SIZE, strchr(host, ':') ? "[%s]:%s" : "%s:%s", host,
+                   port);
     *ret_fd = take_fd(&fd);
     return 0;
 }

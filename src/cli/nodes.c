@@ -42,10 +42,14 @@ static json_t *describe(const struct node *node)
 static int run_list(const void *context, char **args, struct error *err)
 {
     static const struct column columns[] = {
-        {"NAME", "name"},           {"ID", "id"},
-        {"ADDRESS", "address"},     {"STATE", "state"},
-        {"SANDBOXES", "sandboxes"}, {"ROOM", "room"},
-        {"FREE MB", "freeMB"},      {"ISOLATION", "isolation"},
+        {"NAME", "name"},
+        {"ID", "id"},
+        {"ADDRESS", "address"},
+        {"STATE", "state"},
+        {"SANDBOXES", "sandboxes"},
+        {"ROOM", "room"},
+        {"FREE MB", "freeMB"},
+        {"ISOLATION", "isolation"},
         {0},
     };
     const struct admin_settings *settings = context;
@@ -54,7 +58,9 @@ static int run_list(const void *context, char **args, struct error *err)
     _auto_free_ struct node *nodes = NULL;
 
     (void)args;
-    int count = admin_open(&settings->instance, &store, err) ?: nodes_list(store, &nodes, err);
+    if (admin_open(&settings->instance, &store, err) < 0)
+        return err->code;
+    int count = nodes_list(store, &nodes, err);
     if (count < 0)
         return count;
     for (int i = 0; i < count; i++)
@@ -79,8 +85,9 @@ static int copy_store(const char *folder, const char *url, struct error *err)
 {
     _auto_store_ struct store *from = NULL, *to = NULL;
 
-    if (store_open(folder, &from, err) < 0 || postgres_open(url, &postgres_defaults, &to, err) < 0 ||
-        store_migrate(to, err) < 0 || store_begin(from, err) < 0)
+    if (store_open(folder, &from, err) < 0 ||
+        postgres_open(url, &postgres_defaults, &to, err) < 0 || store_migrate(to, err) < 0 ||
+        store_begin(from, err) < 0)
         return err->code;
 
     /* The link is made while other commands still wait for their turn at the old store. */

@@ -28,8 +28,9 @@ static int bury(struct cluster *cluster, const char *id, const char *name, struc
 {
     struct store *store = cluster->setup.store;
 
-    int r = store_run(store, "UPDATE nodes SET state = " NODE_IS_DEAD " WHERE id = $1 AND " IS_OVERDUE,
-                      STORE_ARGS(STORE_TEXT(id)), err);
+    int r =
+        store_run(store, "UPDATE nodes SET state = " NODE_IS_DEAD " WHERE id = $1 AND " IS_OVERDUE,
+                  STORE_ARGS(STORE_TEXT(id)), err);
     if (r > 0)
         log_warning("node %s (%s) is dead: its lease has run out", name, id);
     if (r < 0 || store_begin(store, err) < 0)

@@ -130,18 +130,18 @@ static int renew(struct cluster *cluster, int64_t *stops_at, struct error *err)
 
     /* From before the database reads its clock, so that a slow answer shortens our time. */
     int64_t deadline = deadline_in(working_time_ms(cluster));
-    int r = store_run(cluster->lease_store,
-                      "UPDATE nodes SET renewed_ms = " DATABASE_NOW_MS
-                      ", lease_end_ms = " DATABASE_NOW_MS " + $3, sandboxes = $4, room = $5,"
-                      " free_mb = $6, isolations = $7, templates = $8"
-                      " WHERE id = $1 AND epoch = $2 AND state <> " NODE_IS_DEAD,
-                      STORE_ARGS(STORE_TEXT(node_self()), STORE_INT(cluster->epoch),
-                                 STORE_INT(setup->settings.lease_s * 1000),
-                                 STORE_INT(offer.sandboxes), STORE_INT(offer.room),
-                                 STORE_INT(offer.free_mb),
-                                 STORE_INT(setup->settings.gateway_only ? 0 : offer.isolations),
-                                 STORE_TEXT(offer.templates)),
-                      err);
+    int r =
+        store_run(cluster->lease_store,
+                  "UPDATE nodes SET renewed_ms = " DATABASE_NOW_MS
+                  ", lease_end_ms = " DATABASE_NOW_MS " + $3, sandboxes = $4, room = $5,"
+                  " free_mb = $6, isolations = $7, templates = $8"
+                  " WHERE id = $1 AND epoch = $2 AND state <> " NODE_IS_DEAD,
+                  STORE_ARGS(STORE_TEXT(node_self()), STORE_INT(cluster->epoch),
+                             STORE_INT(setup->settings.lease_s * 1000), STORE_INT(offer.sandboxes),
+                             STORE_INT(offer.room), STORE_INT(offer.free_mb),
+                             STORE_INT(setup->settings.gateway_only ? 0 : offer.isolations),
+                             STORE_TEXT(offer.templates)),
+                  err);
     if (r < 0)
         return r;
     *stops_at = r > 0 ? deadline : clock_now_ms();

@@ -158,7 +158,8 @@ int cluster_owner(struct cluster *cluster, enum owned kind, const char *id, stru
 
     if (!cluster)
         return 0;
-    int r = store_query(cluster->setup.store, queries[kind], STORE_ARGS(STORE_TEXT(id)), &rows, err);
+    int r =
+        store_query(cluster->setup.store, queries[kind], STORE_ARGS(STORE_TEXT(id)), &rows, err);
     if (r <= 0 || slice_is(store_row(&rows, 0)->bytes, self))
         return r < 0 ? r : 0;
     *ret_node = node_of_row(store_row(&rows, 0));

@@ -155,8 +155,9 @@ static int dial(struct cluster *cluster, const struct node *node, struct stream 
     if (tcp_resolve(node->address, AI_NUMERICHOST, &address, err) < 0)
         return err->code;
     int fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    int r = fd < 0 ? -errno
-                   : stream_connect_tcp(fd, address->ai_addr, address->ai_addrlen, deadline, stream);
+    int r = fd < 0
+                ? -errno
+                : stream_connect_tcp(fd, address->ai_addr, address->ai_addrlen, deadline, stream);
     if (r < 0)
         return fail_code(err, r, "connect");
     tune(fd);
@@ -206,7 +207,8 @@ static bool node_lives(void *context)
     if (clock_now_ms() < forwarding->check_at)
         return true;
     forwarding->check_at = deadline_in(LIVENESS_CHECK_MS);
-    return cluster_owner(forwarding->cluster, OWNED_NODE, forwarding->node->id, &now, &ignored) <= 0 ||
+    return cluster_owner(forwarding->cluster, OWNED_NODE, forwarding->node->id, &now, &ignored) <=
+               0 ||
            (now.state != NODE_DEAD && now.epoch == forwarding->node->epoch);
 }
 

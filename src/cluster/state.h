@@ -11,9 +11,9 @@
 
 #define DATABASE_NOW_MS "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)"
 #define NODE_IS_DEAD "2"
-#define NODE_COLUMNS                                                                          \
-    "nodes.id, nodes.name, address, state, epoch, lease_end_ms - " DATABASE_NOW_MS ", "       \
-    DATABASE_NOW_MS " - renewed_ms, nodes.sandboxes, room, free_mb, isolations"
+#define NODE_COLUMNS                                                               \
+    "nodes.id, nodes.name, address, state, epoch, lease_end_ms - " DATABASE_NOW_MS \
+    ", " DATABASE_NOW_MS " - renewed_ms, nodes.sandboxes, room, free_mb, isolations"
 #define NODE_COLUMN_COUNT 11
 
 struct idle_peer {
@@ -53,4 +53,4 @@ int peers_listen(struct cluster *cluster, const char *address, struct error *err
 
 /* burial.c */
 int bury_if_dead(struct cluster *cluster, const char *node_id, struct error *err);
-void *bury_forever(void *cluster);
+void *bury_forever(void *context); /* a thread, for a struct cluster */

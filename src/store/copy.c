@@ -23,7 +23,8 @@ static struct statements *statements_for(const char *table, int64_t columns)
         buffer_printf(&values, "%s$%d", i > 1 ? ", " : "", i);
     *made = (struct statements){
         .earlier = latest,
-        .read = xasprintf("SELECT rowid, * FROM \"%s\" WHERE rowid > $1 ORDER BY 1 LIMIT 16", table),
+        .read =
+            xasprintf("SELECT rowid, * FROM \"%s\" WHERE rowid > $1 ORDER BY 1 LIMIT 16", table),
         .write = xasprintf("INSERT INTO \"%s\" VALUES (%s)", table, buffer_text(&values)),
         .count = xasprintf("SELECT COUNT(*) FROM \"%s\"", table),
     };
@@ -67,7 +68,8 @@ static int copy_table(struct store *from, struct store *to, const struct stateme
     if (r < 0 || copy_rows(from, to, sql, err) < 0)
         return err->code;
 
-    int wanted = count_rows(from, sql, err), copied = wanted < 0 ? wanted : count_rows(to, sql, err);
+    int wanted = count_rows(from, sql, err),
+        copied = wanted < 0 ? wanted : count_rows(to, sql, err);
     return copied == wanted || copied < 0 ? copied : fail(err, -EBUSY, "it changed meanwhile");
 }
 

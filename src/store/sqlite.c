@@ -191,7 +191,7 @@ static int collect_rows(sqlite3_stmt *statement, struct store_rows *rows, struct
 }
 
 static int query(struct store *base, const char *sql, const struct store_value *args,
-                struct store_rows *ret_rows, struct error *err)
+                 struct store_rows *ret_rows, struct error *err)
 {
     struct sqlite *store = (struct sqlite *)base;
     struct store_rows rows = {0};
@@ -278,13 +278,13 @@ static int maintain(struct store *base, struct error *err)
     int r = checkpoint(store, SQLITE_CHECKPOINT_PASSIVE, err);
 
     /* The first write after a checkpoint syncs the log's new header. Let it be this one. */
-    return r < 0 ? r
-                 : setting_write(base, "checkpointed", clock_format(clock_unix_ms(), now), err);
+    return r < 0 ? r : setting_write(base, "checkpointed", clock_format(clock_unix_ms(), now), err);
 }
 
 int sqlite_open(const char *folder, struct store **ret_store, struct error *err)
 {
-    static const struct store_engine engine = {query, run_script, begin, end, purge, maintain, close_all};
+    static const struct store_engine engine = {query, run_script, begin,    end,
+                                               purge, maintain,   close_all};
 
     /* Switching a new database to write-ahead mode does not wait for others, so they take turns. */
     _auto_close_ int turn = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -135,7 +135,8 @@ def test_a_restart_of_the_database_or_of_a_node_costs_no_sandbox(make_cluster):
 
     with load(cluster.nodes[0], 2) as made:
         for crash in False, True:
-            wait_until(lambda before=len(made): len(made) > before, "a create", timeout=60)
+            before = len(made)
+            wait_until(lambda before=before: len(made) > before, "a create", timeout=60)
             cluster.postgres.stop(crash)
             cluster.postgres.start()
         cluster.nodes[1].restart()

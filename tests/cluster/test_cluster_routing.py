@@ -95,7 +95,9 @@ def test_traffic_streams_and_records_reach_the_owner(cluster, team):
     sandbox.kill()
 
     logs = team.request("GET", f"/v2{path}/logs", headers={"X-Request-Id": "mine"})
-    assert "sandbox ended (killed)" in logs.text and logs.headers.get_list("X-Request-Id") == ["mine"]
+    assert "sandbox ended (killed)" in logs.text and logs.headers.get_list("X-Request-Id") == [
+        "mine"
+    ]
     wait_until(lambda: "web_app.py" in team.request("GET", f"/areia/v1{path}/receipt").text)
 
 
@@ -245,7 +247,7 @@ def test_the_credit_cap_holds_across_nodes(cluster, team):
 
 def test_the_nodes_port_admits_only_certificates_of_the_cluster(cluster, tmp_path):
     key, certificate = tmp_path / "key", tmp_path / "certificate"
-    command = "openssl req -x509 -nodes -newkey ed25519 -subj".split()
+    command = ["openssl", "req", "-x509", "-nodes", "-newkey", "ed25519", "-subj"]
     outputs = "-keyout", key, "-out", certificate
     subprocess.run([*command, "/CN=Areia cluster", *outputs], check=True, capture_output=True)
 
@@ -256,7 +258,7 @@ def test_the_nodes_port_admits_only_certificates_of_the_cluster(cluster, tmp_pat
             context.load_cert_chain(certificate, key)
         with cluster.hub.entered():
             plain = socket.create_connection((cluster.nodes[1].address, 7481), timeout=60)
-        with context.wrap_socket(plain) as client, pytest.raises(OSError, match="ALERT|reset"):
+        with context.wrap_socket(plain) as client, pytest.raises(OSError, match=r"ALERT|reset"):
             client.recv(1)
 
     assert cluster.nodes[1].request("POST", "/areia/node/secrets/any").status_code == 404
@@ -265,7 +267,9 @@ def test_the_nodes_port_admits_only_certificates_of_the_cluster(cluster, tmp_pat
 def test_a_node_with_another_seed_is_refused(cluster, tmp_path):
     command = [AREIA, "serve", "--data", tmp_path, "--cache", CACHE, "--pool", "0"]
     with cluster.hub.entered():
-        done = subprocess.run([*command, "--database", cluster.url], capture_output=True, timeout=99)
+        done = subprocess.run(
+            [*command, "--database", cluster.url], capture_output=True, timeout=99
+        )
     assert done.returncode == 1 and b"seed is not the cluster's" in done.stderr
     assert len(cluster.states(cluster.nodes[0])) == 3
     subprocess.run([AREIA, "uninstall", "--data", tmp_path], check=True, capture_output=True)

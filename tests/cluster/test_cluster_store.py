@@ -54,7 +54,8 @@ def test_postgres_understands_every_statement_of_the_program(postgres, database,
     attempt = """DO $do$ BEGIN EXECUTE $sql$PREPARE s AS {0}$sql$; DEALLOCATE s;
         EXCEPTION WHEN indeterminate_datatype OR ambiguous_parameter OR ambiguous_function
         OR datatype_mismatch THEN NULL;
-        WHEN undefined_function THEN IF SQLERRM NOT LIKE 'operator %' THEN RAISE; END IF; END $do$;"""
+        WHEN undefined_function THEN IF SQLERRM NOT LIKE 'operator %' THEN RAISE; END IF;
+        END $do$;"""
     postgres.query(database, "\n".join(map(attempt.format, statements)))
 
 
@@ -71,7 +72,9 @@ def test_the_compatibility_suite_passes_through_a_gateway_that_owns_nothing():
 def count_rows(server):
     with closing(sqlite3.connect(server.data / "store/areia.db.migrated")) as old:
         tables = old.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
-        return {name: old.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for [name] in tables}
+        return {
+            name: old.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for [name] in tables
+        }
 
 
 def test_migrate_loses_nothing(make_server, postgres, database, tmp_path):

@@ -81,7 +81,14 @@ class Nomad:
             self._start_client(node)
         wait_until(self._all_are_ready, "Nomad's clients", timeout=120)
         items = [f"seed=@{self.cluster.seed}", f"master_key=@{self.cluster.master_key}"]
-        put = ["var", "put", "-out=json", "nomad/jobs/areia", f"database={self.cluster.url}", *items]
+        put = [
+            "var",
+            "put",
+            "-out=json",
+            "nomad/jobs/areia",
+            f"database={self.cluster.url}",
+            *items,
+        ]
         wait_until(lambda: self.run(*put, check=False), "Nomad's keyring", timeout=60)
         self._owned.callback(self.run, "job", "stop", "-detach", "areia", check=False)
 
@@ -123,7 +130,7 @@ class Nomad:
         config = self.folder / f"{name}.json"
         place = {"name": name, "data_dir": str(self.folder / name), "bind_addr": address}
         config.write_text(json.dumps(QUIET | place | role))
-        command = [*prefix, NOMAD, "agent", "-config", config]
+        command: list[str | Path] = [*prefix, NOMAD, "agent", "-config", config]
         command += ["-config", ROOT / "deploy/nomad/client.hcl"]
         with (self.folder / f"{name}.log").open("wb") as log, host.entered():
             agent = subprocess.Popen(command, env=ENVIRON, stdout=log, stderr=log)

@@ -18,8 +18,8 @@ from harness.waiting import wait_until
 USER = "postgres"
 
 
-def program(name: str) -> Path:
-    return max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
+def program(name: str) -> str:
+    return str(max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}")))
 
 
 class Postgres:
@@ -38,14 +38,14 @@ class Postgres:
         shutil.chown(self.folder, USER)
 
         options = ["--no-sync", "--auth=trust", "--encoding=UTF8", "--locale=C", "--username=areia"]
-        command = [program("initdb"), *options, self.folder / "data"]
+        command = [program("initdb"), *options, f"{self.folder}/data"]
         subprocess.run(command, user=USER, cwd="/", check=True, stdout=subprocess.DEVNULL)
         with (self.folder / "data/pg_hba.conf").open("a") as rules:
             rules.write("host all all all trust\n")
         self.start()
 
     def start(self) -> None:
-        command = [program("postgres"), "-D", self.folder / "data", "-k", self.folder]
+        command = [program("postgres"), "-D", f"{self.folder}/data", "-k", str(self.folder)]
         command += ["-h", self.address, "-c", f"fsync={self.durable}", "-N", "200"]
         with self.log.open("ab") as log, self.network.entered() if self.network else nullcontext():
             self.process = subprocess.Popen(command, user=USER, cwd="/", stdout=log, stderr=log)

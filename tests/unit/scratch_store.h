@@ -8,7 +8,8 @@
 #include "store/migrations.h"
 #include "store/postgres.h"
 
-static inline int scratch_store_open(const char *folder, struct store **ret_store, struct error *err)
+static inline int scratch_store_open(const char *folder, struct store **ret_store,
+                                     struct error *err)
 {
     const char *url = getenv("AREIA_TEST_DATABASE");
     _auto_store_ struct store *maker = NULL;

@@ -14,8 +14,8 @@
 #define RESULTS_MAX 4
 
 /* A node that is cut off in a transaction holds up all writers, until the server drops it. */
-#define SESSION_SETTINGS                                                                      \
-    "SET statement_timeout = %" PRId64 "; SET idle_in_transaction_session_timeout = '5s';"    \
+#define SESSION_SETTINGS                                                                         \
+    "SET statement_timeout = %" PRId64 "; SET idle_in_transaction_session_timeout = '5s';"       \
     "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 1; SET tcp_user_timeout = 8000;" \
     "SET default_transaction_isolation = 'read committed'; SET jit = off"
 
@@ -210,11 +210,11 @@ int pg_connect(struct pg_connection *connection, const char *url, int64_t patien
                int64_t deadline, struct error *err)
 {
     /* The URL comes last, and so overrides the others. Our user has no home to look in. */
-    static const char *const keys[] = {"application_name", "connect_timeout", "gssencmode",
-                                       "sslcert", "target_session_attrs", "dbname",
-                                       "client_encoding", NULL};
-    const char *const values[] = {"areia", "2", "disable", "/nonexistent", "read-write", url,
-                                  "UTF8", NULL};
+    static const char *const keys[] = {
+        "application_name",     "connect_timeout", "gssencmode",      "sslcert",
+        "target_session_attrs", "dbname",          "client_encoding", NULL};
+    const char *const values[] = {"areia",      "2", "disable", "/nonexistent",
+                                  "read-write", url, "UTF8",    NULL};
     int refusals = 0;
 
     if (is_sound(connection))

@@ -157,10 +157,10 @@ static int begin(struct store *store, bool synced, struct error *err)
     if (!slot)
         return err->code;
 
-    int r = pg_run_script(
-        &slot->connection,
-        slot->depth ? "SAVEPOINT nested" : "BEGIN; SELECT pg_advisory_xact_lock(" TURN ")",
-        answer_deadline(pool), err);
+    int r = pg_run_script(&slot->connection,
+                          slot->depth ? "SAVEPOINT nested"
+                                      : "BEGIN; SELECT pg_advisory_xact_lock(" TURN ")",
+                          answer_deadline(pool), err);
     slot->depth += r >= 0;
     give_back(pool, slot);
     return r;
