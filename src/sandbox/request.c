@@ -15,9 +15,8 @@
 #define SECRETS_KEY "areia.secrets"
 
 static const char *const areia_keys[] = {
-    "areia.cpu",          "areia.memory_mb", "areia.disk_mb",
-    NETWORK_METADATA_KEY, SECRETS_KEY,       READ_ONLY_METADATA_KEY,
-    GRANT_METADATA_KEY, ISOLATION_METADATA_KEY,
+    "areia.cpu", "areia.memory_mb",      "areia.disk_mb",    NETWORK_METADATA_KEY,
+    SECRETS_KEY, READ_ONLY_METADATA_KEY, GRANT_METADATA_KEY, ISOLATION_METADATA_KEY,
 };
 
 void sandbox_request_free(struct sandbox_request *request)

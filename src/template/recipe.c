@@ -5,8 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "mcp/recipe.h"
 #include "base/random.h"
+#include "mcp/recipe.h"
 #include "template/description.h"
 
 #define SDK_DEFAULT_IMAGE "e2bdev/base"
