@@ -37,9 +37,10 @@ int wake_up(struct machine *machine, const struct note *wake, struct error *err)
 void wake_follow_clock(const struct note *ping);
 void wake_read_usage(const struct machine *machine, struct sandbox_usage *usage);
 
-/* shelf.c: the first two around a save, the others before and after the next boot's sandbox */
-int shelf_freeze_disk(const struct machine *machine, struct error *err);
+/* shelf.c: the first three around a save, the others before and after the next boot's sandbox */
+int shelf_freeze(const struct machine *machine, struct error *err);
 void shelf_thaw_disk(const struct machine *machine);
+int shelf_thaw_workload(const struct machine *machine, struct error *err);
 void shelf_clear_overlay(void);
 int shelf_return_key(const struct machine *machine, struct error *err);
 

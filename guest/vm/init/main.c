@@ -65,14 +65,14 @@ static bool on_note(void *context, struct slice bytes)
         return false;
     switch (note.kind) {
     case NOTE_SLEEP:
-        if (shelf_freeze_disk(machine, &err) < 0)
+        if (shelf_freeze(machine, &err) < 0)
             give_up(&err);
         mux_hold(machine->mux, BYTES_OF((struct note){NOTE_ASLEEP}));
         break;
     case NOTE_WAKE:
         shelf_thaw_disk(machine);
         mux_release(machine->mux, true);
-        if (wake_up(machine, &note, &err) < 0)
+        if (wake_up(machine, &note, &err) < 0 || shelf_thaw_workload(machine, &err) < 0)
             give_up(&err);
         send_usage(machine);
         link_send(machine->mux, (struct note){NOTE_AWAKE}, SLICE(""));
@@ -81,6 +81,8 @@ static bool on_note(void *context, struct slice bytes)
         shelf_thaw_disk(machine);
         mux_release(machine->mux, false);
         wake_follow_clock(&note);
+        if (shelf_thaw_workload(machine, &err) < 0)
+            give_up(&err);
         break;
     case NOTE_PING:
         wake_follow_clock(&note);

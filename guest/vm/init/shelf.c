@@ -1,4 +1,4 @@
-/* A disk that is saved without the VM's memory, and later booted from. */
+/* A VM that is being saved, and a disk that is later booted from without its memory. */
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
@@ -10,6 +10,7 @@
 
 #include "base/fd.h"
 #include "base/file.h"
+#include "supervisor/cgroup/backend.h"
 #include "supervisor/namespace/rootfs.h"
 #include "supervisor/saved/parking.h"
 #include "vm/init/init.h"
@@ -17,10 +18,19 @@
 /* The key of the files' metadata, which is otherwise only in the guest's memory. */
 #define KEY_FILE DISK "/key"
 
-int shelf_freeze_disk(const struct machine *machine, struct error *err)
+static int set_workload_frozen(const struct machine *machine, bool frozen, struct error *err)
+{
+    return cgroup_write(&machine->workload, CGROUP_PIDS, cgroup_v2.freezer, frozen, err);
+}
+
+/* The workload stands still too. In a copy it would otherwise run before the new seed is in, and
+ * draw the same numbers as in every other. */
+int shelf_freeze(const struct machine *machine, struct error *err)
 {
     uint8_t key[PARKING_KEY_SIZE];
 
+    if (set_workload_frozen(machine, true, err) < 0)
+        return err->code;
     /* A guest that does not answer, or a full disk, must not keep the files from being saved. */
     if (parking_ask_key(machine->guest_pidfd, key, err) == 0)
         file_replace(KEY_FILE, BYTES_OF(key), 0600, false, err);
@@ -30,6 +40,11 @@ int shelf_freeze_disk(const struct machine *machine, struct error *err)
 void shelf_thaw_disk(const struct machine *machine)
 {
     ioctl(machine->disk, FITHAW, 0);
+}
+
+int shelf_thaw_workload(const struct machine *machine, struct error *err)
+{
+    return set_workload_frozen(machine, false, err);
 }
 
 static int remove_entry(const char *path, const struct stat *file, int type, struct FTW *walk)
