@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "sandbox/isolation.h"
 #include "task/run.h"
 
 #define PROMPT_MAX (128 * KIB)
@@ -11,6 +12,22 @@
 #define DEFAULT_TIMEOUT_S 900
 #define DEFAULT_CELL_TIMEOUT_S 300
 #define EARLIER_TURNS_MAX 400
+
+/* What was run in a VM is followed up in one, unless the request says otherwise. */
+static void inherit_isolation(json_t *body, json_t *level)
+{
+    _auto_json_ json_t *inherited = json_pack("{s:{s:O}}", "metadata", ISOLATION_METADATA_KEY, level);
+    json_t *given = json_field(body, "sandbox");
+
+    if (json_field(json_field(given, "metadata"), ISOLATION_METADATA_KEY))
+        return;
+    if (!given)
+        json_object_set(body, "sandbox", inherited);
+    else if (!json_field(given, "metadata"))
+        json_object_update(given, inherited);
+    else
+        json_object_update(json_field(given, "metadata"), json_field(inherited, "metadata"));
+}
 
 /* Not the secrets, the variables or the network: rights are asked for each time. */
 static void inherit(json_t *body, const json_t *earlier)
@@ -21,6 +38,8 @@ static void inherit(json_t *body, const json_t *earlier)
     for (size_t i = 0; i < ARRAY_SIZE(members); i++)
         if (!json_field(body, members[i]) && json_field(settings, members[i]))
             json_object_set(body, members[i], json_field(settings, members[i]));
+    if (json_field(settings, "isolation"))
+        inherit_isolation(body, json_field(settings, "isolation"));
 }
 
 static int load_earlier(struct task_run *run, struct error *err)

@@ -10,6 +10,7 @@
 #include "base/random.h"
 #include "base/thread.h"
 #include "job/stages.h"
+#include "supervisor/isolation.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/pause.h"
 #include "task/run.h"
@@ -110,6 +111,8 @@ static json_t *summarize(const struct task_run *run)
         (json_int_t)request->max_steps, "timeout", (json_int_t)job->timeout_s, "apt", job->apt,
         "pip", job->pip, "npm", job->npm);
 
+    if (run->job.sandbox->spec.isolation == ISOLATION_MICROVM)
+        json_object_set_new(settings, "isolation", json_string(isolation_name(ISOLATION_MICROVM)));
     return json_pack("{s:s, s:s, s:o, s:o, s:s, s:s*, s:o}", "taskID", run->ref.id, "status",
                      TASK_RUNNING, "prompt", json_from_bytes(request->prompt), "createdAt",
                      json_from_time(clock_unix_ms()), "sandboxID", run->job.sandbox->id,

@@ -18,6 +18,8 @@ const struct option_spec create_options[] = {
      .help = "The template to start from"},
     {OPTION_TEXT, FIELD(network), "network", .placeholder = "PRESET",
      .help = "What it may reach: none, packages (the registries alone; the default) or open"},
+    {OPTION_TEXT, FIELD(isolation), "isolation", .placeholder = "LEVEL",
+     .help = "namespace, or microvm for a Linux of its own"},
     {OPTION_LIST, FIELD(secrets), "secret", .placeholder = "[VAR=]NAME",
      .help = "Put a stored secret into the environment"},
     {OPTION_NUMBER, FIELD(cpu), "cpu", .placeholder = "COUNT", .help = "Its CPUs", .min = 1,
@@ -35,6 +37,12 @@ static void set_number(json_t *metadata, const char *key, int64_t number)
         json_object_set_new(metadata, key, json_sprintf("%" PRId64, number));
 }
 
+static void set_text(json_t *metadata, const char *key, const char *text)
+{
+    if (text)
+        json_object_set_new(metadata, key, json_from_bytes(slice_of(text)));
+}
+
 json_t *session_metadata(const struct create_settings *settings)
 {
     _auto_buffer_ struct buffer secrets = BUFFER(SIZE_MAX / 2);
@@ -44,9 +52,8 @@ json_t *session_metadata(const struct create_settings *settings)
         buffer_printf(&secrets, "%s%s", i ? "," : "", settings->secrets.items[i]);
     if (secrets.len > 0)
         json_object_set_new(metadata, "areia.secrets", json_from_bytes(buffer_slice(&secrets)));
-    if (settings->network)
-        json_object_set_new(metadata, "areia.network",
-                            json_from_bytes(slice_of(settings->network)));
+    set_text(metadata, "areia.network", settings->network);
+    set_text(metadata, "areia.isolation", settings->isolation);
     set_number(metadata, "areia.cpu", settings->cpu);
     set_number(metadata, "areia.memory_mb", settings->memory_mb);
     set_number(metadata, "areia.disk_mb", settings->disk_mb);

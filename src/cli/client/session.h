@@ -10,7 +10,7 @@
 
 /* Numbers are 0, and texts NULL, where the server's default is wanted. */
 struct create_settings {
-    const char *template, *network;
+    const char *template, *network, *isolation;
     int64_t cpu, memory_mb, disk_mb;
     struct option_list secrets;
 };
