@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "ledger/ledger.h"
 #include "model/model.h"
+#include "sandbox/isolation.h"
 #include "sandbox/lifecycle.h"
 #include "store/setting.h"
 #include "supervisor/client.h"
@@ -115,7 +116,8 @@ objects_start(&(struct objects){instance, call.store, call.vault, bucket, 1000 *
 
     const struct builder_setup building = {instance, call.store, call.sandboxes, settings->builder,
                                            node_self(), objects};
-    if (builder_start(&building, &call.builder, err) < 0)
+    if (builder_start(&building, &call.builder, err) < 0 ||
+        (!settings->cluster.gateway_only && isolation_prepare(instance, call.store, err) < 0))
         return err->code;
 
     *ret_api = xcalloc(1, sizeof **ret_api);

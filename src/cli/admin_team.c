@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/admin.h"
+#include "supervisor/client.h"
 #include "supervisor/isolation.h"
 
 static void override(int64_t *limit, int64_t given)
@@ -33,27 +34,42 @@ static int apply_options(const struct admin_settings *admin, struct team_limits 
     return 0;
 }
 
+/* A server that is not running sees the floor when it starts. */
+static void announce_floor(const struct instance *instance, const struct team_limits *limits)
+{
+    if (limits->isolation == ISOLATION_MICROVM)
+        (void)supervisor_expect_vms(instance, &(struct error){0});
+}
+
 int admin_team_create(const void *settings, char **args, struct error *err)
 {
     const struct admin_settings *admin = settings;
     struct team_limits limits = team_default_limits;
     _auto_store_ struct store *store = NULL;
+    struct instance instance;
 
-    if (apply_options(admin, &limits, err) < 0 || admin_open(&admin->instance, &store, err) < 0)
+    if (apply_options(admin, &limits, err) < 0 ||
+        instance_open(&admin->instance, true, &instance, err) < 0 ||
+        admin_open_store(&instance, &store, err) < 0 ||
+        team_create(store, args[0], &limits, err) < 0)
         return err->code;
-    return team_create(store, args[0], &limits, err);
+    announce_floor(&instance, &limits);
+    return 0;
 }
 
 int admin_team_set(const void *settings, char **args, struct error *err)
 {
     const struct admin_settings *admin = settings;
     _auto_store_ struct store *store = NULL;
+    struct instance instance;
     struct team team = {0};
 
-    if (admin_open(&admin->instance, &store, err) < 0 ||
-        team_find(store, args[0], &team, err) < 0 || apply_options(admin, &team.limits, err) < 0)
+    if (instance_open(&admin->instance, true, &instance, err) < 0 ||
+        admin_open_store(&instance, &store, err) < 0 || team_find(store, args[0], &team, err) < 0 ||
+        apply_options(admin, &team.limits, err) < 0 || team_set_limits(store, &team, err) < 0)
         return err->code;
-    return team_set_limits(store, &team, err);
+    announce_floor(&instance, &team.limits);
+    return 0;
 }
 
 int admin_team_remove(const void *settings, char **args, struct error *err)

@@ -49,7 +49,7 @@ static const struct option_spec serve_options[] = {
     {OPTION_TEXT, SETTING(isolation), "isolation", .placeholder = "LEVEL", .fallback = "namespace",
      .help = "The weakest level that a sandbox gets: namespace or microvm"},
     {OPTION_TEXT, SETTING(supervisor.vm_accel), "vm-accel", .placeholder = "NAME",
-     .fallback = "kvm", .help = "What runs VMs: kvm, or tcg to emulate them, which is much slower"},
+     .help = "What runs VMs: kvm (the default), or tcg to emulate them, which is much slower"},
     {OPTION_GROUP, SETTING(supervisor), .group = supervisor_options},
     {OPTION_GROUP, SETTING(gateway), .group = gateway_options},
     {OPTION_GROUP, SETTING(egress), .group = egress_options},

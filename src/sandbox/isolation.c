@@ -3,7 +3,17 @@
 #include <errno.h>
 #include <sys/param.h>
 
+#include "supervisor/client.h"
 #include "supervisor/isolation.h"
+
+int isolation_prepare(const struct instance *instance, struct store *store, struct error *err)
+{
+    _auto_rows_ struct store_rows rows = {0};
+
+    int r = store_query(store, "SELECT 1 FROM teams WHERE least_isolation = $1 LIMIT 1",
+                        STORE_ARGS(STORE_INT(ISOLATION_MICROVM)), &rows, err);
+    return r > 0 ? supervisor_expect_vms(instance, err) : r;
+}
 
 int isolation_choose(const struct instance *instance, const struct team *team,
                      const json_t *metadata, uint32_t *ret_level, struct error *err)

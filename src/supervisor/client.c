@@ -24,6 +24,17 @@ int supervisor_create(const struct instance *instance, const struct sandbox_spec
     return r;
 }
 
+int supervisor_bake(const struct instance *instance, const struct sandbox_spec *spec,
+                    struct error *err)
+{
+    return supervisor_call(instance, (struct call){REQUEST_BAKE, .request.spec = *spec}, err);
+}
+
+int supervisor_expect_vms(const struct instance *instance, struct error *err)
+{
+    return supervisor_call(instance, (struct call){REQUEST_EXPECT_VMS}, err);
+}
+
 int supervisor_set_timeout(const struct instance *instance, const char *id, int64_t timeout_ms,
                            struct error *err)
 {

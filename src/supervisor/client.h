@@ -12,6 +12,12 @@
 int supervisor_create(const struct instance *instance, const struct sandbox_spec *spec,
                       int64_t timeout_ms, char ret_id[static SANDBOX_ID_SIZE], struct error *err);
 
+/* Sees to it that such a VM starts without a boot. -EBUSY until then: call again. */
+int supervisor_bake(const struct instance *instance, const struct sandbox_spec *spec,
+                    struct error *err);
+/* The same for the default templates, in the background. */
+int supervisor_expect_vms(const struct instance *instance, struct error *err);
+
 /* The supervisor ends the sandbox this long from now, whatever becomes of the gateway. */
 int supervisor_set_timeout(const struct instance *instance, const char *id, int64_t timeout_ms,
                            struct error *err);

@@ -25,6 +25,7 @@ int isolation_parse(const char *name, const char *setting, uint32_t *ret_level, 
 
 int vm_accel_parse(const char *name, uint32_t *ret_accel, struct error *err)
 {
+    name = name ?: "kvm";
     if (strcmp(name, "kvm") != 0 && strcmp(name, "tcg") != 0)
         return fail(err, -EINVAL, "--vm-accel must be kvm or tcg");
     *ret_accel = strcmp(name, "tcg") == 0 ? VM_ACCEL_TCG : VM_ACCEL_KVM;

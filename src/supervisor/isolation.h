@@ -12,5 +12,5 @@ enum vm_accel {
     VM_ACCEL_TCG,
 };
 
-/* The value of --vm-accel. */
+/* The value of --vm-accel, or NULL if it is not set. */
 int vm_accel_parse(const char *name, uint32_t *ret_accel, struct error *err);

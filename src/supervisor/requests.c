@@ -13,7 +13,7 @@
 #include "base/unix.h"
 #include "supervisor/layers/stack.h"
 #include "supervisor/namespace/network.h"
-#include "supervisor/state.h"
+#include "supervisor/vms.h"
 
 #define TIMEOUT_MAX_MS (INT64_C(1000) * 3600 * 24 * 3660)
 
@@ -266,6 +266,18 @@ static int handle_transfer(struct supervisor *supervisor, struct call *call, str
     return worker_start_errand(supervisor, &errand, &call->connection, err);
 }
 
+static int handle_bake(struct supervisor *supervisor, struct call *call, struct error *err)
+{
+    return vms_bake_ahead(supervisor, &call->request.spec, err);
+}
+
+static int handle_expect_vms(struct supervisor *supervisor, struct call *call, struct error *err)
+{
+    (void)call, (void)err;
+    vms_expect(supervisor);
+    return 0;
+}
+
 static int handle_stop(struct supervisor *supervisor, struct call *call, struct error *err)
 {
     if (supervisor->stop_waiter >= 0)
@@ -315,6 +327,8 @@ static const struct {
     [REQUEST_TEMPLATE_TRUST] = {handle_template_trust, FROM_ROOT, ABOUT_NOTHING},
     [REQUEST_ROOM] = {handle_room, FROM_GATEWAY, ABOUT_NOTHING},
     [REQUEST_FENCE] = {handle_fence, FROM_GATEWAY, ABOUT_NOTHING},
+    [REQUEST_BAKE] = {handle_bake, FROM_GATEWAY, ABOUT_NOTHING},
+    [REQUEST_EXPECT_VMS] = {handle_expect_vms, FROM_GATEWAY, ABOUT_NOTHING},
     [REQUEST_SAVE] = {handle_save, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
     [REQUEST_DISCARD] = {handle_discard, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
     [REQUEST_RESTORE] = {handle_restore, FROM_GATEWAY, ABOUT_NOTHING},

@@ -84,6 +84,8 @@ struct oven {
     struct watch worker;
     struct sandbox_spec spec;
     struct error failure; /* of the last one */
+    size_t defaults_left; /* templates to bake while nobody waits for the oven */
+    int64_t sweep_at;
 };
 
 struct service {

@@ -1,6 +1,7 @@
 /* What the lifecycle does otherwise for a sandbox at the `microvm` level. */
 #pragma once
 
+#include "supervisor/microvm/snapshot.h"
 #include "supervisor/state.h"
 
 static inline bool sandbox_is_vm(const struct sandbox *sandbox)
@@ -10,14 +11,9 @@ static inline bool sandbox_is_vm(const struct sandbox *sandbox)
 
 int vm_check_spec(const struct sandbox_spec *spec, struct error *err);
 
-/* A VM stays queued until its snapshot exists. One worker at a time bakes those that are missing.
- */
-bool vm_awaits_snapshot(struct supervisor *supervisor, const struct sandbox *sandbox);
+struct snapshot_recipe vm_recipe(const struct supervisor *supervisor,
+                                 const struct template *template, const struct sandbox_size *size);
 void vms_tend(struct supervisor *supervisor);
-/* If every sandbox is to be a VM: runs the event loop until the templates in use have snapshots,
- * and makes the server leave if they cannot. */
-void vms_prepare(struct supervisor *supervisor);
-void vms_stop_baking(struct supervisor *supervisor);
 
 /* In its builder. */
 int vm_launch(const struct supervisor *supervisor, const struct template *template,
@@ -30,3 +26,15 @@ void vm_dismiss(struct supervisor *supervisor, struct sandbox *sandbox);
 enum end_cause vm_end_cause(const struct supervisor *supervisor, const struct sandbox *sandbox);
 /* Replaces the shell's figures with the VM's own, where no bill depends on them. */
 void vm_refine_usage(const struct sandbox *sandbox, struct sandbox_usage *usage);
+
+/* vm_oven.c. A VM stays queued until its snapshot exists. */
+bool vm_awaits_snapshot(struct supervisor *supervisor, const struct sandbox *sandbox);
+void oven_tend(struct supervisor *supervisor);
+/* If every sandbox is to be a VM: runs the event loop until the templates in use have snapshots,
+ * and makes the server leave if they cannot. */
+void vms_prepare(struct supervisor *supervisor);
+/* As supervisor_bake() and supervisor_expect_vms() of client.h. */
+int vms_bake_ahead(struct supervisor *supervisor, const struct sandbox_spec *spec,
+                   struct error *err);
+void vms_expect(struct supervisor *supervisor);
+void vms_stop_baking(struct supervisor *supervisor);

@@ -76,6 +76,8 @@ int build_remember(struct build *build, const json_t *identity, const struct lay
 int build_perform(struct build *build, const json_t *identity, const struct action *action,
                   struct error *err);
 int build_try_start(struct build *build, struct error *err);
+/* If the team's sandboxes are VMs: boots the finished template, so that no create has to. */
+int build_bake(struct build *build, struct error *err);
 
 /* roots.c: the supervisor's templates, each with a row so that none is ever forgotten. */
 int root_define(const struct build *build, const char *name, struct error *err);

@@ -6,7 +6,9 @@
 
 #include "base/clock.h"
 #include "base/utf8.h"
+#include "sandbox/isolation.h"
 #include "sandbox/lifecycle.h"
+#include "supervisor/client.h"
 #include "template/build.h"
 
 #define STEP_MAX_S 3600
@@ -217,4 +219,29 @@ int build_try_start(struct build *build, struct error *err)
                     template_run_start(build->builder->setup.sandboxes, stage.sandbox,
                                        build->row.content, NULL, watcher, err),
                     err);
+}
+
+int build_bake(struct build *build, struct error *err)
+{
+    const struct instance *instance = build->builder->setup.instance;
+    const struct team_limits *limits = &build->team.limits;
+    const struct sandbox_size *size = &build->row.size;
+    const int64_t deadline = deadline_in(1000LL * STEP_MAX_S);
+    struct sandbox_spec spec = {
+        .size = {(uint32_t)MIN(size->cpu ?: SANDBOX_DEFAULT_CPU, limits->cpu),
+                 (uint32_t)MIN(size->memory_mb ?: SANDBOX_DEFAULT_MEMORY_MB, limits->memory_mb),
+                 SANDBOX_MIN_DISK_MB},
+    };
+    int r = isolation_choose(instance, &build->team, NULL, &spec.isolation, err);
+
+    if (r < 0 || spec.isolation != ISOLATION_MICROVM)
+        return r;
+    memcpy(spec.template_name, build->row.root, sizeof spec.template_name);
+    build_log_line(&build->log, BUILD_LEVEL_INFO, "Booting a VM of it, once, for its snapshot");
+    while ((r = supervisor_bake(instance, &spec, err)) == -EBUSY && clock_now_ms() < deadline) {
+        if (build_check_in(build, err) < 0)
+            return err->code;
+        clock_sleep_ms(ROOM_POLL_MS);
+    }
+    return r;
 }

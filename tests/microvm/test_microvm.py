@@ -1,8 +1,10 @@
 """What is particular to the microvm level. harness/levels.py runs the other suites on it."""
 
 import ctypes
+import json
 import os
 import secrets
+import shutil
 import signal
 import subprocess
 import time
@@ -12,13 +14,17 @@ from pathlib import Path
 import e2b
 import pytest
 
-from harness import AREIA, CACHE, Server, wait_until
+from harness import AREIA, CACHE, Server, template_root, wait_until
 from harness.host import cgroups, host_uid, loop_devices, status_field, stored_bytes
 from harness.levels import EMULATED, bake_default_templates, qemu_pid
+from harness.providers import Provider, Reply
 
 VM = {"areia.isolation": "microvm"}
 QEMU_FD_LINK = 3
 SYS_PIDFD_GETFD = 438
+# /dev/null in its place opens, and is no KVM.
+HIDE_KVM = '[ ! -e /dev/kvm ] || mount --bind /dev/null /dev/kvm; exec "$@"'
+NO_KVM = ["unshare", "--mount", "sh", "-c", HIDE_KVM, "sh"]
 
 # Baking the snapshots is paid for once, by whichever test comes first.
 pytestmark = pytest.mark.timeout(1800)
@@ -85,9 +91,7 @@ def test_a_teams_floor_cannot_be_lowered(server):
 
 
 def test_without_kvm_there_is_an_error_and_no_sandbox(make_server):
-    # /dev/null in its place opens, and is no KVM.
-    script = '[ ! -e /dev/kvm ] || mount --bind /dev/null /dev/kvm; exec "$@"'
-    own = make_server(wrapper=["unshare", "--mount", "sh", "-c", script, "sh"])
+    own = make_server(wrapper=NO_KVM)
     # A size of its own, so that no snapshot from a working KVM is found.
     refused = create(own, own.api_key, VM | {"areia.memory_mb": "1025"})
     assert refused.status_code >= 500
@@ -124,6 +128,28 @@ for each in (os.urandom(8), random.random(), numpy.random.rand(), ssl.RAND_bytes
 
     before = time.time()
     assert before - 1 < float(run(clones[0], "date +%s.%N")) < time.time() + 1
+
+
+DRAW_FOR_EVER = """import os, time
+with open("/dev/shm/draws", "w", buffering=1) as log:
+    while not os.path.exists("/tmp/enough"):
+        print(time.monotonic_ns(), os.urandom(8).hex(), file=log)
+        time.sleep(0.001)
+"""
+
+
+def test_a_fork_draws_nothing_before_it_has_its_own_seed(make_sandbox):
+    parent = make_sandbox(metadata=VM)
+    parent.files.write("draw.py", DRAW_FOR_EVER)
+    parent.commands.run("python3 draw.py", background=True, timeout=0)
+    wait_until(lambda: parent.files.exists("/dev/shm/draws"), "the first draw")
+    [child] = parent.fork(timeout=300)
+
+    look = "touch /tmp/enough; while pgrep -x python3 >/dev/null; do sleep .1; done; cat /dev/shm/draws"
+    mine, theirs = (set(run(each, look).splitlines()) for each in (parent, child))
+    # A line whose time differs was drawn after the fork.
+    mine, theirs = ({line.split()[1] for line in own} for own in (mine - theirs, theirs - mine))
+    assert mine and theirs and not mine & theirs
 
 
 def test_a_small_vm_gets_its_size_from_the_same_snapshot(server, make_sandbox):
@@ -232,6 +258,79 @@ def test_a_vm_outlives_the_server_and_a_write_out(server, make_sandbox):
     assert run(vm, look).split() == ["memory", "disk", "workspace"]
 
 
+@pytest.fixture(scope="module")
+def model(server):
+    with closing(Provider()) as provider:
+        provider.register(server, "coder")
+        yield provider
+
+
+def test_a_vm_calls_models_only_with_a_grant(model, make_sandbox):
+    question = json.dumps({"model": "coder", "messages": [{"role": "user", "content": "Hi"}]})
+    offline = VM | {"areia.network": "none"}
+    granted = make_sandbox(metadata=offline | {"areia.models": "coder"})
+    url = run(granted, "echo $OPENAI_BASE_URL")
+    ask = f"curl -sS {url}/chat/completions --data '{question}'"
+    assert json.loads(run(granted, ask))["choices"][0]["message"]["content"] == "Hello."
+    assert "may not call models" in run(make_sandbox(metadata=offline), ask)
+
+
+def test_a_job_and_a_task_and_its_follow_up_run_in_vms(server, model, tmp_path):
+    def cli(*args):
+        env = {"XDG_STATE_HOME": str(tmp_path / "state")}
+        return server.cli(*args, cwd=tmp_path, env=env, timeout=600).stdout
+
+    def ask(code, *args):
+        model.script(Reply(calls=[("run_python", {"code": code})]), Reply("Done."))
+        assert cli("ask", *args) == "Done.\n"
+        return model.requests[-1]["messages"][-1]["content"].split()
+
+    keep = "import os; print(os.uname().release, file=open('/out/linux', 'w'), flush=True)"
+    (tmp_path / "job.py").write_text(keep)
+    cli("run", "job.py", "--isolation", "microvm", "--out", "job")
+    linux = (tmp_path / "job/linux").read_text().strip()
+    assert linux != os.uname().release
+
+    ask(keep, "Which Linux?", "--isolation", "microvm", "--model", "coder", "--out", "task")
+    assert (tmp_path / "task/linux").read_text().strip() == linux
+    look = "import os; print(os.uname().release, open('/workspace/linux').read())"
+    assert ask(look, "--continue", "And now?") == [linux, linux]
+
+
+def test_stale_snapshots_are_deleted(server, make_server):
+    store = template_root("base").parent / "vm"
+    stale, in_use = (store / secrets.token_hex(8) for _ in range(2))
+    for each in stale, in_use:
+        each.mkdir()
+        (each / "memory").touch()
+    os.utime(stale, (0, 0))
+
+    try:
+        make_server()
+        wait_until(lambda: not stale.exists(), "the sweep")
+        assert in_use.exists() and (store / "root.erofs").exists()
+    finally:
+        for each in stale, in_use:
+            shutil.rmtree(each, ignore_errors=True)
+
+
+@pytest.mark.parametrize("sign", ["--vm-accel", "a team's floor"])
+def test_a_server_that_expects_vms_bakes_unasked(make_server, sign):
+    """With no KVM each bake fails at once, which leaves the shared cache as it was."""
+    own = make_server(*(["--vm-accel", "kvm"] if sign == "--vm-accel" else []), wrapper=NO_KVM)
+
+    def await_bakes(count):
+        line = "booting a VM of code-interpreter-v1"
+        wait_until(lambda: own.log.read_text().count(line) == count, "a bake", timeout=120)
+
+    if sign != "--vm-accel":
+        assert "booting" not in own.log.read_text()
+        own.admin("team", "create", "wary", "--isolation", "microvm")
+    await_bakes(1)
+    own.restart()
+    await_bakes(2)
+
+
 @pytest.mark.long
 def test_a_vm_team_builds_in_vms(server):
     server.admin("team", "create", "builders", "--isolation", "microvm")
@@ -240,7 +339,9 @@ def test_a_vm_team_builds_in_vms(server):
     recipe = e2b.Template().from_template("base").run_cmd(step, user="root")
     e2b.Template.build(recipe, "in-a-vm", api_key=key)
 
-    with e2b.Sandbox.create("in-a-vm", api_key=key, request_timeout=600) as built:
+    boots = server.log.read_text().count("booting")
+    with e2b.Sandbox.create("in-a-vm", api_key=key) as built:
+        assert server.log.read_text().count("booting") == boots
         assert run(built, "cat /linked") == run(built, "uname -r") != os.uname().release
         found = run(built, "ls -d /etc/{issue,apt,moved/sources.list} 2>/dev/null; true")
         assert found == "/etc/moved/sources.list"

@@ -4,22 +4,26 @@
 #include <fcntl.h>
 #include <sodium.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/subprocess.h"
 #include "supervisor/layers/stack.h"
+#include "supervisor/layers/store.h"
 #include "supervisor/payload.h"
 
 #define OVEN_ID "oven"
 #define DRAFT "draft"
 #define KEY_BYTES 8
-#define SNAPSHOTS_KEPT 8 /* of each template */
+#define SNAPSHOTS_KEPT 8  /* of each template */
+#define STALE_AFTER_S 3600 /* a server of another release may share the cache */
 
 static uint32_t doubled_to_hold(uint32_t start, uint32_t wanted)
 {
@@ -64,23 +68,38 @@ char *snapshot_store(const char *template_root)
     return xasprintf("%.*s/vm", (int)(strrchr(template_root, '/') - template_root), template_root);
 }
 
-char *snapshot_locate(const struct instance *instance, const struct snapshot_recipe *recipe)
+/* Takes `facts`. */
+static char *digest_of(char *facts)
+{
+    unsigned char digest[crypto_hash_sha256_BYTES];
+    char text[2 * KEY_BYTES + 1];
+
+    crypto_hash_sha256(digest, (const unsigned char *)facts, strlen(facts));
+    free(facts);
+    return xstrdup(sodium_bin2hex(text, sizeof text, digest, KEY_BYTES));
+}
+
+/* NULL while there is no tools tree. */
+static char *name_era(const struct instance *instance)
 {
     _auto_free_ char *tools = stack_locate(instance, VM_TOOLS_TEMPLATE);
-    const struct vm_plan plan = snapshot_plan(recipe, VM_BAKE);
-    unsigned char digest[crypto_hash_sha256_BYTES];
-    char key[2 * KEY_BYTES + 1];
     struct stat built;
 
     if (!tools || stat(tools, &built) < 0)
         return NULL;
-    _auto_free_ char *store = snapshot_store(recipe->template_root);
-    _auto_free_ char *facts =
-        xasprintf("%s %s %lld %s %u %u %s %u %u", payload_digest(), tools,
-                  (long long)built.st_mtime, describe_host(), plan.accel, plan.warm,
-                  plan.warm_modules, plan.machine.cpu, plan.machine.memory_mb);
-    crypto_hash_sha256(digest, (const unsigned char *)facts, strlen(facts));
-    return xasprintf("%s/%s", store, sodium_bin2hex(key, sizeof key, digest, KEY_BYTES));
+    return digest_of(xasprintf("%s %s %lld %s", payload_digest(), tools, (long long)built.st_mtime,
+                               describe_host()));
+}
+
+char *snapshot_locate(const struct instance *instance, const struct snapshot_recipe *recipe)
+{
+    const struct vm_plan plan = snapshot_plan(recipe, VM_BAKE);
+    _auto_free_ char *store = snapshot_store(recipe->template_root), *era = name_era(instance);
+    _auto_free_ char *kind =
+        digest_of(xasprintf("%u %u %s %u %u", plan.accel, plan.warm, plan.warm_modules,
+                            plan.machine.cpu, plan.machine.memory_mb));
+
+    return era ? xasprintf("%s/%s-%s", store, era, kind) : NULL;
 }
 
 static int launch(const struct site *site, const char *id, const struct snapshot_recipe *recipe,
@@ -126,13 +145,21 @@ static int run_oven(const struct site *site, const struct snapshot_recipe *recip
     return snapshot_clear_oven(site, r < 0 ? &ignored : err) ?: r;
 }
 
-static int remove_folder(const char *store, const char *name, struct error *err)
+static int remove_draft(const char *store, struct error *err)
 {
-    _auto_free_ char *path = xasprintf("%s/%s", store, name);
+    _auto_free_ char *path = xasprintf("%s/" DRAFT, store);
     return subprocess_run((const char *[]){"rm", "-rf", "--one-file-system", path, NULL}, -1, err);
 }
 
-/* Those that run keep their files open. */
+/* With the lock, and no draft. It goes by that name, so that a crash leaves no half of a snapshot.
+ * VMs that run keep their files open. */
+static int discard(const char *store, DIR *folder, const char *name, struct error *err)
+{
+    if (renameat(dirfd(folder), name, dirfd(folder), DRAFT) < 0)
+        return fail_errno(err, "discard %s/%s", store, name);
+    return remove_draft(store, err);
+}
+
 static int make_room(const char *store, struct error *err)
 {
     _auto_closedir_ DIR *folder = opendir(store);
@@ -147,7 +174,7 @@ static int make_room(const char *store, struct error *err)
             oldest_use = file.st_mtime;
             slice_copy(slice_of(name), oldest, sizeof oldest);
         }
-    return count < SNAPSHOTS_KEPT ? 0 : remove_folder(store, oldest, err);
+    return count < SNAPSHOTS_KEPT ? 0 : discard(store, folder, oldest, err);
 }
 
 /* The shell that wrote the draft has gone, and might have left anything there. */
@@ -180,14 +207,14 @@ int snapshot_bake(const struct site *site, const struct snapshot_recipe *recipe,
         return 0;
 
     /* Of the two links, the first passes the image on, and the second keeps the first one made. */
-    if (remove_folder(store, DRAFT, err) < 0 || make_room(store, err) < 0 ||
+    if (remove_draft(store, err) < 0 || make_room(store, err) < 0 ||
         directory_make(draft, 0755, err) < 0)
         return err->code;
     if (linkat(lock, SNAPSHOT_ROOT_IMAGE, lock, DRAFT "/" SNAPSHOT_ROOT_IMAGE, 0) < 0 &&
         errno != ENOENT)
         return fail_errno(err, "link the template's image");
     if (run_oven(site, recipe, draft, err) < 0 || sync_files(draft, err) < 0) {
-        remove_folder(store, DRAFT, &(struct error){0});
+        remove_draft(store, &(struct error){0});
         return err->code;
     }
     if ((linkat(lock, DRAFT "/" SNAPSHOT_ROOT_IMAGE, lock, SNAPSHOT_ROOT_IMAGE, 0) < 0 &&
@@ -195,4 +222,45 @@ int snapshot_bake(const struct site *site, const struct snapshot_recipe *recipe,
         rename(draft, folder) < 0)
         return fail_errno(err, "keep the snapshot");
     return 0;
+}
+
+/* A store that is being baked in waits for the next sweep. */
+static int sweep_store(const char *store, const char *era, struct error *err)
+{
+    _auto_closedir_ DIR *folder = opendir(store);
+    struct stat file;
+
+    if (!folder || flock(dirfd(folder), LOCK_EX | LOCK_NB) < 0)
+        return 0;
+    if (faccessat(dirfd(folder), DRAFT, F_OK, 0) == 0 && remove_draft(store, err) < 0)
+        return err->code;
+    for (const char *name; (name = directory_next(folder));)
+        if (!(era && slice_starts_with(slice_of(name), era)) &&
+            fstatat(dirfd(folder), name, &file, AT_SYMLINK_NOFOLLOW) == 0 &&
+            S_ISDIR(file.st_mode) && file.st_mtime < time(NULL) - STALE_AFTER_S &&
+            discard(store, folder, name, err) < 0)
+            return err->code;
+    return 0;
+}
+
+static int sweep_templates(const char *parent, const char *era, struct error *err)
+{
+    _auto_closedir_ DIR *folder = opendir(parent);
+
+    for (const char *name; folder && (name = directory_next(folder));) {
+        _auto_free_ char *root = xasprintf("%s/%s/rootfs", parent, name);
+        _auto_free_ char *store = snapshot_store(root);
+
+        if (sweep_store(store, era, err) < 0)
+            return err->code;
+    }
+    return 0;
+}
+
+int snapshot_sweep_stale(const struct instance *instance, const char *cache, struct error *err)
+{
+    _auto_free_ char *era = name_era(instance), *defaults = xasprintf("%s/templates", cache);
+    _auto_free_ char *built = layer_store_path(instance, "templates", "");
+
+    return sweep_templates(defaults, era, err) ?: sweep_templates(built, era, err);
 }

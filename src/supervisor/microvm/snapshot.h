@@ -1,9 +1,10 @@
 /* The booted VMs that sandboxes are restored from, kept beside their template:
  *
- *   FOLDER/vm/root.erofs   the template as a disk
- *             KEY/         a link to that, and the memory, devices and disk of one machine
+ *   FOLDER/vm/root.erofs   the template as a disk, which saved VMs need too
+ *             ERA-KIND/    a link to that, and the memory, devices and disk of one machine
  *
- * KEY covers all that a snapshot depends on, so there is no format to keep compatible. */
+ * ERA covers the release, the tools and the host, and KIND the rest of what a snapshot depends on,
+ * so there is no format to keep compatible. */
 #pragma once
 
 #include "supervisor/microvm/shell.h"
@@ -29,6 +30,9 @@ char *snapshot_locate(const struct instance *instance, const struct snapshot_rec
 int snapshot_bake(const struct site *site, const struct snapshot_recipe *recipe, struct error *err);
 /* Ends and erases what a worker that was baking has left. */
 int snapshot_clear_oven(const struct site *site, struct error *err);
+
+/* For a worker. Deletes the snapshots of other eras that no server has used for an hour. */
+int snapshot_sweep_stale(const struct instance *instance, const char *cache, struct error *err);
 
 /* As sandbox_launch(). */
 int snapshot_launch(const struct site *site, const char *id, const struct snapshot_recipe *recipe,
