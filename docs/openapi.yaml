@@ -955,6 +955,7 @@ components:
             model: { type: string }
             workspace: { anyOf: [{ type: string }, { const: false }] }
             budget: { $ref: "#/components/schemas/Amount" }
+            isolation: { const: microvm, description: "Only if it ran in a VM, as its follow-ups will" }
             maxSteps: { type: integer }
             timeout: { type: integer }
             apt: { $ref: "#/components/schemas/Texts" }
