@@ -11,6 +11,7 @@
 #include "supervisor/microvm/grafts.h"
 #include "supervisor/microvm/snapshot.h"
 #include "supervisor/namespace/rootfs.h"
+#include "supervisor/saved/criu.h"
 #include "supervisor/saved/files.h"
 #include "supervisor/saved/outside.h"
 #include "supervisor/storage/workspace.h"
@@ -94,7 +95,9 @@ int vm_restore(const struct saved_task *task, struct saved_image *image, struct 
     _auto_free_ char *store = snapshot_store(recipe.template_root);
     _auto_close_ int line = -1;
 
-    if (vm_accel_parse(task->settings->vm_accel, &recipe.accel, err) < 0)
+    /* QEMU comes with CRIU, in a tree that the operator may have deleted for a newer one. */
+    if (vm_accel_parse(task->settings->vm_accel, &recipe.accel, err) < 0 ||
+        criu_install(task, err) < 0)
         return err->code;
     struct shell_order order = {
         .id = task->id,
