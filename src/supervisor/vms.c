@@ -23,8 +23,7 @@ int vm_check_spec(const struct sandbox_spec *spec, struct error *err)
 }
 
 struct snapshot_recipe vm_recipe(const struct supervisor *supervisor,
-                                        const struct template *template,
-                                        const struct sandbox_size *size)
+                                 const struct template *template, const struct sandbox_size *size)
 {
     uint32_t accel = VM_ACCEL_KVM;
 

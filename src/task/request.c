@@ -16,7 +16,8 @@
 /* What was run in a VM is followed up in one, unless the request says otherwise. */
 static void inherit_isolation(json_t *body, json_t *level)
 {
-    _auto_json_ json_t *inherited = json_pack("{s:{s:O}}", "metadata", ISOLATION_METADATA_KEY, level);
+    _auto_json_ json_t *inherited =
+        json_pack("{s:{s:O}}", "metadata", ISOLATION_METADATA_KEY, level);
     json_t *given = json_field(body, "sandbox");
 
     if (json_field(json_field(given, "metadata"), ISOLATION_METADATA_KEY))

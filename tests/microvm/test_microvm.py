@@ -141,11 +141,12 @@ with open("/dev/shm/draws", "w", buffering=1) as log:
 def test_a_fork_draws_nothing_before_it_has_its_own_seed(make_sandbox):
     parent = make_sandbox(metadata=VM)
     parent.files.write("draw.py", DRAW_FOR_EVER)
-    parent.commands.run("python3 draw.py", background=True, timeout=0)
+    parent.commands.run("python3 draw.py; touch /tmp/done", background=True, timeout=0)
     wait_until(lambda: parent.files.exists("/dev/shm/draws"), "the first draw")
     [child] = parent.fork(timeout=300)
+    grown = "n=$(wc -l </dev/shm/draws); until (($(wc -l </dev/shm/draws) > n)); do :; done"
 
-    look = "touch /tmp/enough; while pgrep -x python3 >/dev/null; do sleep .1; done; cat /dev/shm/draws"
+    look = f"{grown}; touch /tmp/enough; until [ -e /tmp/done ]; do :; done; cat /dev/shm/draws"
     mine, theirs = (set(run(each, look).splitlines()) for each in (parent, child))
     # A line whose time differs was drawn after the fork.
     mine, theirs = ({line.split()[1] for line in own} for own in (mine - theirs, theirs - mine))

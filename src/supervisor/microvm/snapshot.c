@@ -22,7 +22,7 @@
 #define OVEN_ID "oven"
 #define DRAFT "draft"
 #define KEY_BYTES 8
-#define SNAPSHOTS_KEPT 8  /* of each template */
+#define SNAPSHOTS_KEPT 8   /* of each template */
 #define STALE_AFTER_S 3600 /* a server of another release may share the cache */
 
 static uint32_t doubled_to_hold(uint32_t start, uint32_t wanted)
