@@ -4,12 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/fd.h"
-
-/* A process that was killed in the middle of a write keeps its port until that ends. */
-#define BIND_PATIENCE_MS 2000
-#define BIND_RETRY_MS 20
 
 void tcp_addresses_free(struct addrinfo **addresses)
 {
@@ -34,16 +29,6 @@ int tcp_resolve(const char *text, int flags, struct addrinfo **ret_addresses, st
     return r == 0 ? 0 : fail(err, -EINVAL, "'%s': %s", host, gai_strerror(r));
 }
 
-static int bind_patiently(int fd, const struct addrinfo *address)
-{
-    for (int64_t deadline = deadline_in(BIND_PATIENCE_MS);; clock_sleep_ms(BIND_RETRY_MS)) {
-        int r = bind(fd, address->ai_addr, address->ai_addrlen);
-
-        if (r == 0 || errno != EADDRINUSE || clock_now_ms() >= deadline)
-            return r;
-    }
-}
-
 int tcp_listen(const char *text, int *ret_fd, char ret_address[static TCP_ADDRESS_SIZE],
                struct error *err)
 {
@@ -54,7 +39,7 @@ int tcp_listen(const char *text, int *ret_fd, char ret_address[static TCP_ADDRES
         return err->code;
     _auto_close_ int fd = socket(wanted->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
-        bind_patiently(fd, wanted) < 0 || listen(fd, SOMAXCONN) < 0 ||
+        bind(fd, wanted->ai_addr, wanted->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0 ||
         getsockname(fd, wanted->ai_addr, &wanted->ai_addrlen) < 0 ||
         getnameinfo(wanted->ai_addr, wanted->ai_addrlen, host, sizeof host, port, sizeof port,
                     NI_NUMERICHOST | NI_NUMERICSERV) != 0)

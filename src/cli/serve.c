@@ -1,17 +1,15 @@
 /* `areia serve` and `areia stop`, and the two services that the supervisor starts. */
 #include <errno.h>
-#include <netdb.h>
-#include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "api/gateway.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/tcp.h"
 #include "cli/command.h"
 #include "cli/config.h"
 #include "cli/serve.h"
@@ -24,7 +22,6 @@
 #include "supervisor/layers/unpacker.h"
 #include "supervisor/supervisor.h"
 
-#define ADDRESS_SIZE (NI_MAXHOST + NI_MAXSERV + 3)
 #define PREDECESSOR_PATIENCE_MS 10000
 #define RETRY_MS 10
 
@@ -56,66 +53,19 @@ static const struct option_spec serve_options[] = {
     {0},
 };
 
-static void free_addresses(struct addrinfo **addresses)
-{
-    if (*addresses)
-        freeaddrinfo(*addresses);
-}
-
-static int resolve(const char *text, struct addrinfo **ret_addresses, struct error *err)
-{
-    const struct addrinfo hints = {.ai_flags = AI_PASSIVE | AI_NUMERICSERV,
-                                   .ai_socktype = SOCK_STREAM};
-    const char *colon = strrchr(text, ':');
-    int64_t port;
-
-    if (!colon || colon == text || !slice_to_int(slice_of(colon + 1), 0, UINT16_MAX, &port))
-        return fail(err, -EINVAL, "--listen wants HOST:PORT, such as 127.0.0.1:7480, not '%s'",
-                    text);
-
-    struct slice name = {text, (size_t)(colon - text)};
-    if (slice_ends_with(name, "]") && slice_take_prefix(&name, "["))
-        name.len--;
-    _auto_free_ char *host = slice_dup(name);
-    int r = getaddrinfo(host, colon + 1, &hints, ret_addresses);
-    return r == 0 ? 0 : fail(err, -EINVAL, "--listen: '%s': %s", host, gai_strerror(r));
-}
-
-static int listen_on(const char *text, int *ret_fd, char ret_address[static ADDRESS_SIZE],
-                     struct error *err)
-{
-    _cleanup_(free_addresses) struct addrinfo *wanted = NULL;
-    char host[NI_MAXHOST], port[NI_MAXSERV];
-    const int yes = 1;
-
-    if (resolve(text, &wanted, err) < 0)
-        return err->code;
-    _auto_close_ int fd = socket(wanted->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes) < 0 ||
-        bind(fd, wanted->ai_addr, wanted->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0 ||
-        getsockname(fd, wanted->ai_addr, &wanted->ai_addrlen) < 0 ||
-        getnameinfo(wanted->ai_addr, wanted->ai_addrlen, host, sizeof host, port, sizeof port,
-                    NI_NUMERICHOST | NI_NUMERICSERV) != 0)
-        return fail_errno(err, "listen on %s", text);
-
-    (void)snprintf(ret_address, ADDRESS_SIZE, strchr(host, ':') ? "[%s]:%s" : "%s:%s", host, port);
-    *ret_fd = take_fd(&fd);
-    return 0;
-}
-
 /* The gateway of a supervisor that was killed holds the port for a moment longer than that held its
  * lock. Only a killed one leaves its socket behind. */
 static int listen_after_predecessor(const struct instance *instance, const char *text, int *ret_fd,
-                                    char ret_address[static ADDRESS_SIZE], struct error *err)
+                                    char ret_address[static TCP_ADDRESS_SIZE], struct error *err)
 {
     _auto_free_ char *path = xasprintf("%s/supervisor.sock", instance->run);
     int64_t deadline = deadline_in(access(path, F_OK) == 0 ? PREDECESSOR_PATIENCE_MS : 0);
     int r;
 
-    while ((r = listen_on(text, ret_fd, ret_address, err)) == -EADDRINUSE &&
+    while ((r = tcp_listen(text, ret_fd, ret_address, err)) == -EADDRINUSE &&
            clock_now_ms() < deadline)
         clock_sleep_ms(RETRY_MS);
-    return r;
+    return r == -EINVAL ? fail_context(err, "--listen") : r;
 }
 
 static int take_cgroup_scope(struct error *err)
@@ -151,7 +101,7 @@ static int run_serve(const void *context, char **args, struct error *err)
 {
     const struct serve_settings *settings = context;
     _auto_close_ int lock = -1, listener = -1;
-    char address[ADDRESS_SIZE];
+    char address[TCP_ADDRESS_SIZE];
     struct instance instance;
 
     (void)args;

@@ -1,8 +1,6 @@
 """Links, sessions, and the keys that a team makes."""
 
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
 from console_tools import DOMAIN, SESSION, TOKEN, answer, press, review
@@ -19,8 +17,7 @@ def id_of(team, key):
 
 
 def age_sessions(server, ms):
-    with closing(sqlite3.connect(server.data / "store/areia.db", timeout=60)) as store, store:
-        store.execute("UPDATE console_sessions SET expires_ms = expires_ms - ?", (ms,))
+    server.query("UPDATE console_sessions SET expires_ms = expires_ms - ?", ms)
 
 
 def test_open_starts_the_browser_without_the_key(server, tmp_path):

@@ -1,15 +1,12 @@
-"""A real PostgreSQL server of our own. `python -m harness.postgres COMMAND…` runs a command with
-the URL of a new database in AREIA_TEST_DATABASE."""
+"""A real PostgreSQL server of our own."""
 
 import atexit
 import functools
-import os
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 
 from harness.network import Network
@@ -90,9 +87,3 @@ def shared_postgres() -> Postgres:
     postgres = Postgres()
     atexit.register(postgres.close)
     return postgres
-
-
-if __name__ == "__main__":
-    with closing(Postgres()) as own:
-        environ = {**os.environ, "AREIA_TEST_DATABASE": own.url(own.create_database())}
-        sys.exit(subprocess.run(sys.argv[1:], env=environ).returncode)

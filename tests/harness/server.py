@@ -1,13 +1,15 @@
 """A real `areia serve` with a data folder and a loopback port of its own."""
 
+import json
 import os
 import shlex
 import shutil
 import signal
+import sqlite3
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -18,7 +20,6 @@ from harness.network import Network
 from harness.postgres import shared_postgres
 from harness.project import AREIA, CACHE
 from harness.waiting import free_port, wait_until
-
 
 # "postgres" puts every server on PostgreSQL; "cluster" makes the shared one a mere gateway.
 TEST_ON = os.environ.get("AREIA_TEST_ON", "sqlite")
@@ -37,7 +38,8 @@ class Server:
         self.flags, self.network, self.wrapper = flags, network, wrapper
         self.database: dict[str, str] = {}
         if TEST_ON == "postgres" and "--database" not in flags:
-            url = shared_postgres().url(shared_postgres().create_database())
+            self._database_name = shared_postgres().create_database()
+            url = shared_postgres().url(self._database_name)
             self.database = {"AREIA_DATABASE": url, "AREIA_NODE_ADDRESS": "127.0.0.1:0"}
         self.environ = {**os.environ, **self.database, **(environ or {})}
         # Not /tmp, which may be held in memory.
@@ -125,6 +127,19 @@ class Server:
     def admin(self, *args: str | Path, **options: Any) -> subprocess.CompletedProcess[Any]:
         """As cli(), for the commands that take --data."""
         return self.cli(*args, "--data", self.data, **options)
+
+    def query(self, sql: str, *args: str | int) -> list[tuple[Any, ...]]:
+        """Runs a statement on its store, with a "?" for each value."""
+        if not self.database:
+            path = self.data / "store/areia.db"
+            with closing(sqlite3.connect(path, timeout=30)) as store, store:
+                return store.execute(sql, args).fetchall()
+        for value in args:
+            sql = sql.replace("?", f"$text${value}$text$", 1)
+        if sql.startswith("SELECT"):
+            sql = f"SELECT row_to_json(found) FROM ({sql}) found"
+        rows = shared_postgres().query(self._database_name, sql)
+        return [tuple(json.loads("|".join(row)).values()) for row in rows]
 
     def service_pid(self, name: str) -> int | None:
         """The pid of "gateway" or "egress", or None while it is down."""

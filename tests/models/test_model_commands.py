@@ -134,6 +134,7 @@ def test_sync_takes_prices_from_the_list_and_spares_the_operators_own(gateway, t
     assert len(listed(gateway)) == 2
 
 
+@pytest.mark.sqlite
 def test_the_key_is_sealed_and_follows_the_master_key(make_server, make_team, offer):
     server = make_server()
     provider, team = offer(server=server), make_team(server)

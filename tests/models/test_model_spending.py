@@ -2,9 +2,8 @@
 
 import os
 import signal
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import openai
 import pytest
@@ -89,9 +88,8 @@ def test_a_crash_charges_what_ran_and_frees_the_rest(make_server, make_team, off
     provider.script(Reply("x" * 40, hang=True))
     stream = team.ask(provider.model, stream=True)
     assert team.account()["reserved"] > 16
-    with closing(sqlite3.connect(next((server.data / "store").glob("*.db")))) as store:
-        noted = "SELECT 1 FROM credit_holds WHERE output_tokens = 10"
-        wait_until(lambda: store.execute(noted).fetchall(), "the progress to be noted")
+    noted = "SELECT 1 FROM credit_holds WHERE output_tokens = 10"
+    wait_until(lambda: server.query(noted), "the progress to be noted")
 
     crashed = server.service_pid("gateway")
     os.kill(crashed, signal.SIGKILL)

@@ -1,8 +1,5 @@
 """What the tests of pausing share."""
 
-import sqlite3
-from contextlib import closing
-
 from harness import wait_until
 
 AT_ONCE = ("--write-out-after", "0")
@@ -56,5 +53,4 @@ def images(server):
 
 
 def query(server, sql, *args):
-    with closing(sqlite3.connect(server.data / "store/areia.db", timeout=30)) as store, store:
-        return store.execute(sql, args).fetchall()
+    return server.query(sql, *args)
