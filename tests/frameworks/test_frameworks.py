@@ -131,6 +131,7 @@ def test_smolagents(check):
     check("smolagents")
 
 
+@pytest.mark.long
 def test_langchain_example(run, model):
     call_then_repeat(model, "execute", {"command": "echo sum=$(jq -s add sales.txt)"})
     python = installed("langchain") / "bin/python"
@@ -141,6 +142,7 @@ def test_langchain(check):
     check("langchain")
 
 
+@pytest.mark.long
 def test_mastra_example(node, model):
     command = {"command": "echo sum=$(jq -s add sales.txt)"}
     call_then_repeat(model, "mastra_workspace_execute_command", command)
@@ -171,6 +173,7 @@ def relay(listener):
                 threading.Thread(target=pump, args=ends, daemon=True).start()
 
 
+@pytest.mark.long
 def test_harbor_example(run, tmp_path):
     options = "--path", EXAMPLES / "harbor_task", "--env", "e2b", "--agent", "oracle"
     output = run(installed("harbor") / "bin/harbor", "run", *options)
