@@ -68,6 +68,6 @@ guest_programs += shared_module(
 
 # Loaded by the tools tree's CRIU, where no sanitizer's runtime is.
 guest_programs += shared_module(
-  'areia-shim', 'checkpoint/shim.c', gnu_symbol_visibility: 'hidden',
+  'areia-shim', 'checkpoint/shim.c', 'checkpoint/pages.c', gnu_symbol_visibility: 'hidden',
   override_options: ['b_sanitize=none'],
 )

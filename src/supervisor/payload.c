@@ -26,7 +26,8 @@ const char *payload_digest(void)
     const struct slice archive = embedded_archive();
 
     if (!*text) {
-        crypto_generichash(digest, sizeof digest, (const unsigned char *)archive.ptr, archive.len, NULL, 0);
+        crypto_generichash(digest, sizeof digest, (const unsigned char *)archive.ptr, archive.len,
+                           NULL, 0);
         sodium_bin2hex(text, sizeof text, digest, sizeof digest);
     }
     return text;
@@ -36,13 +37,15 @@ int payload_unpack(const struct instance *instance, struct error *err)
 {
     _auto_free_ char *stage = xasprintf("%s/stage", instance->run);
     _auto_free_ char *tools = xasprintf("%s/tools", stage);
+    _auto_free_ char *digest = xasprintf("%s/" PAYLOAD_DIGEST_FILE, tools);
     const struct slice archive = embedded_archive();
 
     if (instance_unshare_mounts(err) < 0 || directory_make(stage, 0711, err) < 0)
         return err->code;
     if (mount("areia", stage, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0711") < 0)
         return fail_errno(err, "mount a tmpfs on %s", stage);
-    if (directory_make(tools, 0755, err) < 0)
+    if (directory_make(tools, 0755, err) < 0 ||
+        file_replace(digest, slice_of(payload_digest()), 0444, false, err) < 0)
         return err->code;
 
     _auto_close_ int fd = memfd_create("payload", MFD_CLOEXEC);

@@ -4,6 +4,7 @@
 #include "supervisor/instance.h"
 
 #define DEFAULT_CACHE "/var/cache/areia"
+#define PAYLOAD_DIGEST_FILE "digest" /* among the unpacked files: payload_digest() */
 
 /* Text that changes with the payload. For one thread. */
 const char *payload_digest(void);

@@ -47,7 +47,7 @@ struct restoration {
 int supervisor_restore(const struct instance *instance, const struct restoration *restoration,
                        char ret_id[static SANDBOX_ID_SIZE], struct error *err);
 
-/* One that is missing is no failure. Restores that have begun go on. */
+/* One that is missing is no failure. Restores that have begun go on, unless it is transient. */
 int supervisor_saved_delete(const struct instance *instance, const char *saved_id,
                             struct error *err);
 

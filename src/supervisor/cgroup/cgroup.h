@@ -68,6 +68,9 @@ char *cgroup_members_path(const struct cgroup *tree, const char *id, bool worklo
 int cgroup_exempt(const struct cgroup *tree, const char *id, int pid, struct error *err);
 /* Fills in all but the disk's figures. */
 void cgroup_read_usage(const struct cgroup *tree, const char *id, struct sandbox_usage *usage);
+/* Of the workload, in bytes: its limit, and what it holds that cannot be reclaimed. */
+uint64_t cgroup_memory_limit(const struct cgroup *tree, const char *id);
+uint64_t cgroup_memory_held(const struct cgroup *tree, const char *id);
 bool cgroup_guest_was_oom_killed(const struct cgroup *tree, const char *id);
 /* Does not wait: a process that is in the kernel stops before it runs its own code again. */
 int cgroup_set_frozen(const struct cgroup *tree, const char *id, bool frozen, struct error *err);
@@ -78,5 +81,6 @@ void cgroup_release_workload(const struct cgroup *tree, const char *id);
 int cgroup_await_frozen(const struct cgroup *tree, const char *id, struct error *err);
 /* The first process found, in the guest's cgroup or else in the workload; or 0. */
 int cgroup_guest_process(const struct cgroup *tree, const char *id);
-/* -EBUSY while it holds a process, which is thawed so that it can die. One that is missing is no failure. */
+/* -EBUSY while it holds a process, which is thawed so that it can die. One that is missing is no
+ * failure. */
 int cgroup_remove(const struct cgroup *tree, const char *id, struct error *err);

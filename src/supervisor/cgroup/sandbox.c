@@ -120,6 +120,25 @@ void cgroup_read_usage(const struct cgroup *tree, const char *id, struct sandbox
     usage->memory_bytes -= MIN(usage->memory_bytes, usage->memory_cache_bytes);
 }
 
+uint64_t cgroup_memory_limit(const struct cgroup *tree, const char *id)
+{
+    struct cgroup work = work_cgroup(tree, id);
+    const char *file = tree->unified ? "memory.max" : "memory.limit_in_bytes";
+
+    return cgroup_read(&work, CGROUP_MEMORY, file, NULL);
+}
+
+/* The kernel counts shared memory as cache. */
+uint64_t cgroup_memory_held(const struct cgroup *tree, const char *id)
+{
+    struct cgroup work = work_cgroup(tree, id);
+    struct sandbox_usage usage = {0};
+
+    cgroup_backend(tree)->read_usage(&work, &usage);
+    return usage.memory_bytes - MIN(usage.memory_bytes, usage.memory_cache_bytes) +
+           cgroup_read(&work, CGROUP_MEMORY, "memory.stat", "shmem");
+}
+
 bool cgroup_guest_was_oom_killed(const struct cgroup *tree, const char *id)
 {
     struct cgroup guest = guest_cgroup(tree, id);

@@ -199,7 +199,8 @@ static int become_criu(struct criu *criu, struct error *err)
     _auto_free_ char **argv = xcalloc(criu->arguments.len + 1, sizeof *argv);
     _auto_free_ char *owner = xasprintf("AREIA_OWNER=%u", criu->owner);
     char *environment[] = {"PATH=/usr/sbin:/usr/bin", owner,
-                           "LD_PRELOAD=" GUEST_TOOLS "/libareia-shim.so", NULL};
+                           "LD_PRELOAD=" GUEST_TOOLS "/libareia-shim.so",
+                           criu->reads_directly ? "AREIA_READ_DIRECTLY=1" : NULL, NULL};
     size_t count = 0;
 
     for (size_t at = 0; at < criu->arguments.len; at += strlen(argv[count++]) + 1)

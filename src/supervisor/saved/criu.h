@@ -26,6 +26,7 @@ struct criu {
 
     uid_t owner;                      /* the sandbox's root */
     const struct cgroup_doors *doors; /* for a restore: the cgroups to run in */
+    bool reads_directly;              /* its pages, past the cache */
 
     /* CRIU waits for this at "post-dump", "setup-namespaces" and "post-restore", and gives up if
      * it fails. `pid` is that of the sandbox's first process. */

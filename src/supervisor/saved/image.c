@@ -2,12 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -17,16 +15,16 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "supervisor/saved/files.h"
+#include "supervisor/saved/holder.h"
 #include "supervisor/saved/saved.h"
 #include "supervisor/storage/held.h"
 
 #define SUFFIX ".img"
 #define MANIFEST "manifest"
 #define ROOT_NOTE "trusted.areia.root"
+#define UNSEALED_NOTE "trusted.areia.unsealed"
 #define FEATURES "sparse_super2,uninit_bg" /* no journal: it is whole before it has a name */
 #define READ_AHEAD_SECTORS (8 * MIB / 512)
-#define PREFETCH_STEP (2 * MIB)
-#define PREFETCH_MAX (1024 * MIB) /* more might leave the cache before its turn */
 #define SHARE_WAIT_MS 30000
 
 static bool is_name(struct slice name)
@@ -111,12 +109,16 @@ int saved_image_publish(struct saved_image *image, bool durable, uint64_t *ret_b
     if (files_write(image->folder, MANIFEST, manifest, 0600, err) < 0)
         return err->code;
     fsetxattr(image->file, ROOT_NOTE, root, strlen(root), 0);
-    if (seal(image) < 0 || (durable && fsync(image->file) < 0) || fstat(image->file, &file) < 0)
+    int r = durable ? seal(image) ?: fsync(image->file)
+                    : fsetxattr(image->file, UNSEALED_NOTE, "", 0, 0);
+    if (r < 0 || fstat(image->file, &file) < 0)
         return fail_errno(err, "write the saved state");
     if (linkat(image->file, "", image->store, basename(image->path), AT_EMPTY_PATH) < 0)
         return fail_errno(err, "name the saved state");
 
     *ret_bytes = (uint64_t)file.st_blocks * S_BLKSIZE;
+    if (!durable)
+        holder_start(image);
     /* The first fsync() knew of no link to the file. */
     if (durable && (fsync(image->file) < 0 || fsync(image->store) < 0))
         return fail_errno(err, "write the saved state");
@@ -125,18 +127,26 @@ int saved_image_publish(struct saved_image *image, bool durable, uint64_t *ret_b
 
 static int try_mount(struct saved_image *image, struct error *err)
 {
-    static const char *const flags[] = {"ro", "no_prefetch_block_bitmaps", NULL};
+    const bool is_sealed = getxattr(image->path, UNSEALED_NOTE, NULL, 0) < 0;
+    /* To be shared, a file system must be asked for as it is. Our mount of it can still differ. */
+    const char *const flags[] = {is_sealed ? "ro" : "rw", "no_prefetch_block_bitmaps", NULL};
+    struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
     _cleanup_(loop_close) struct loop loop = NO_LOOP;
-    _auto_close_ int file = open(image->path, O_RDONLY | O_CLOEXEC);
+    _auto_close_ int file = open(image->path, (is_sealed ? O_RDONLY : O_RDWR) | O_CLOEXEC);
 
     if (file < 0)
         return fail_errno(err, "open the saved state");
-    int r = flock(file, LOCK_EX | LOCK_NB) == 0 ? image_attach(file, false, &loop, err)
-                                                : image_find_loop(file, &loop, err);
+    image->is_shared = flock(file, LOCK_EX | LOCK_NB) < 0;
+    int r = image->is_shared ? image_find_loop(file, &loop, err)
+                             : image_attach(file, false, &loop, err);
     if (r < 0)
         return r;
     ioctl(loop.fd, BLKRASET, READ_AHEAD_SECTORS);
-    return image_mount(&loop, flags, &image->mount, err);
+    if (image_mount(&loop, flags, &image->mount, err) < 0)
+        return err->code;
+    if (mount_setattr(image->mount, "", AT_EMPTY_PATH, &read_only, sizeof read_only) < 0)
+        return fail_errno(err, "make the saved state read-only");
+    return 0;
 }
 
 int saved_image_open(const struct instance *instance, const struct saved_order *order,
@@ -210,27 +220,6 @@ int saved_image_import(const struct instance *instance, const char *name, const 
         linkat(fd, "", AT_FDCWD, path, AT_EMPTY_PATH) < 0)
         return fail_errno(err, "store the saved state");
     return 0;
-}
-
-void saved_image_prefetch(const struct saved_image *image)
-{
-    if (fork() != 0)
-        return;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-
-    DIR *images = fdopendir(openat(image->folder, SAVED_MEMORY, O_RDONLY | O_CLOEXEC));
-    size_t left = PREFETCH_MAX;
-    for (const char *name; (name = directory_next(images));) {
-        _auto_close_ int fd = slice_starts_with(slice_of(name), "pages-")
-                                  ? openat(dirfd(images), name, O_RDONLY | O_CLOEXEC)
-                                  : -1;
-        for (off_t at = 0, size = lseek(fd, 0, SEEK_END); at < size && left > 0;
-             at += PREFETCH_STEP) {
-            readahead(fd, at, PREFETCH_STEP);
-            left -= PREFETCH_STEP;
-        }
-    }
-    _exit(0);
 }
 
 int saved_image_delete(const struct instance *instance, const char *name, struct error *err)

@@ -37,7 +37,8 @@ struct saved_image {
     char *path;
     int store, file; /* of a new one: DATA/saved, and the image in it */
     int mount;
-    int folder; /* the encrypted one */
+    int folder;     /* the encrypted one */
+    bool is_shared; /* it was in use already when it was opened */
     struct manifest manifest;
 };
 
@@ -45,16 +46,13 @@ struct saved_image {
 int saved_image_create(const struct instance *instance, const struct saved_order *order,
                        uint32_t size_mb, uid_t root_uid, struct saved_image *ret_image,
                        struct error *err);
-/* Stores the manifest, and gives the image its name. */
+/* Stores the manifest, and gives the image its name. Unless `durable`, see holder.h. */
 int saved_image_publish(struct saved_image *image, bool durable, uint64_t *ret_bytes,
                         struct error *err);
 
 /* Reads the manifest. Readers share one file system, and so one decrypted copy in the cache. */
 int saved_image_open(const struct instance *instance, const struct saved_order *order,
                      struct saved_image *ret_image, struct error *err);
-/* Starts to read and decrypt the pages of its memory, in a child, while the caller does the rest.
- */
-void saved_image_prefetch(const struct saved_image *image);
 /* Before its files are used: shows them as saved_image_create() does. */
 int saved_image_shift(struct saved_image *image, uid_t root_uid, struct error *err);
 

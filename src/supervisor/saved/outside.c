@@ -11,6 +11,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "supervisor/layers/stack.h"
+#include "supervisor/payload.h"
 #include "supervisor/saved/files.h"
 #include "supervisor/saved/survey.h"
 #include "supervisor/storage/workspace.h"
@@ -91,12 +92,18 @@ static int provide_workspace(struct criu *criu, const char *id, int users, struc
     return provide(criu, id, tree);
 }
 
+static int open_within(int root, const char *path)
+{
+    struct open_how how = {.flags = O_RDONLY | O_NONBLOCK | O_CLOEXEC,
+                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS};
+
+    return (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+}
+
 /* From read-only mounts of their own, as the zygote had them. */
 static int provide_borrowed(struct criu *criu, const struct saved_image *image, int tools,
                             struct error *err)
 {
-    struct open_how how = {.flags = O_RDONLY | O_NONBLOCK | O_CLOEXEC,
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS};
     _auto_buffer_ struct buffer list = BUFFER(SMALL_FILE_MAX);
     int template;
 
@@ -112,7 +119,7 @@ static int provide_borrowed(struct criu *criu, const struct saved_image *image, 
          slice_take_until(&rest, '\0', &name) && slice_take_until(&rest, '\0', &path) &&
          path.len;) {
         int root = path.ptr[0] == BORROWED_FROM_TOOLS ? tools : template;
-        int fd = (int)syscall(SYS_openat2, root, path.ptr + 1, &how, sizeof how);
+        int fd = open_within(root, path.ptr + 1);
         if (fd < 0)
             return fail_errno(err, "open a file that the kernel had mapped");
         criu_add(criu, "--inherit-fd=fd[%d]:%s", criu_add_fd(criu, fd), name.ptr);
@@ -153,13 +160,28 @@ static int renumber_users(struct criu *criu, const struct saved_image *image, ui
     return 0;
 }
 
+static bool has_current_tools(const struct saved_image *image)
+{
+    _auto_close_ int fd = open_within(image->folder, GUEST_TOOLS "/" PAYLOAD_DIGEST_FILE);
+    char digest[128] = "";
+
+    return read(fd, digest, sizeof digest - 1) > 0 && strcmp(digest, payload_digest()) == 0;
+}
+
+/* Only a state from before an upgrade needs its own copy. The stage is the current folder. */
+static int clone_tools(const struct saved_image *image, int disk_mount_fd, struct error *err)
+{
+    return has_current_tools(image) ? clone_read_only(AT_FDCWD, "tools", err)
+                                    : clone_read_only(disk_mount_fd, OWN_TOOLS, err);
+}
+
 static int provide_root(struct criu *criu, struct saved_image *image, struct rootfs_parts *parts,
                         struct error *err)
 {
     const int disk = parts->disk_mount_fd;
 
     if (outside_fill_disk(image, parts, err) < 0 ||
-        copy_to_disk(image, &GUEST_TOOLS[1], disk, err) < 0 ||
+        (!has_current_tools(image) && copy_to_disk(image, &GUEST_TOOLS[1], disk, err) < 0) ||
         files_attach(image->mount, criu->task->site->stage, err) < 0 ||
         rootfs_assemble(parts, err) < 0 || refill_devices(image, err) < 0)
         return err->code;
@@ -169,7 +191,7 @@ static int provide_root(struct criu *criu, struct saved_image *image, struct roo
                ?: provide(criu, OUTSIDE_DEV, files_clone_mount(AT_FDCWD, "root/dev", err))
                ?: provide(criu, OUTSIDE_SYS, files_clone_mount(AT_FDCWD, "root/sys", err))
                ?: provide(criu, OUTSIDE_EMPTY, files_clone_mount(AT_FDCWD, "empty", err))
-               ?: provide(criu, OUTSIDE_TOOLS, clone_read_only(disk, OWN_TOOLS, err));
+               ?: provide(criu, OUTSIDE_TOOLS, clone_tools(image, disk, err));
 }
 
 int outside_provide(struct criu *criu, struct saved_image *image, const struct launched *launched,
@@ -193,6 +215,6 @@ int outside_provide(struct criu *criu, struct saved_image *image, const struct l
         if (provide_workspace(criu, manifest->workspaces[i], parts.user_namespace_fd, err) < 0)
             return err->code;
 
-    int tools = clone_read_only(parts.disk_mount_fd, OWN_TOOLS, err);
+    int tools = clone_tools(image, parts.disk_mount_fd, err);
     return tools < 0 ? tools : provide_borrowed(criu, image, tools, err);
 }

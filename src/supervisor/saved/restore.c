@@ -6,21 +6,18 @@
 #include <sched.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/param.h>
 #include <sys/pidfd.h>
 
 #include "base/fd.h"
+#include "supervisor/memory_loan.h"
 #include "supervisor/microvm/saving.h"
 #include "supervisor/namespace/network.h"
 #include "supervisor/saved/files.h"
 #include "supervisor/saved/outside.h"
+#include "supervisor/saved/pages.h"
 #include "supervisor/saved/parking.h"
 #include "supervisor/saved/survey.h"
 #include "supervisor/uids.h"
-
-/* The pages that a warm kernel shared with its zygote come back as its own. */
-#define UNSHARED_MAX_MB 256
-#define HEADROOM_MB 16
 
 struct restoring {
     const struct saved_task *task;
@@ -113,9 +110,8 @@ static int set_limits(const struct restoring *restoring, struct error *err)
 {
     const struct saved_task *task = restoring->task;
     const struct cgroup *tree = &task->site->cgroups;
-    struct sandbox_size size = task->spec->size;
+    const struct sandbox_size size = memory_loan_size(tree, task->id, task->spec->size);
     _auto_free_ struct process *all = NULL;
-    struct sandbox_usage usage = {0};
     size_t count = 0;
 
     if (processes_list(task, true, &all, &count, err) < 0)
@@ -124,10 +120,6 @@ static int set_limits(const struct restoring *restoring, struct error *err)
         if (is_exempt(&restoring->image->manifest, &all[i]) &&
             cgroup_exempt(tree, task->id, all[i].pid, err) < 0)
             return err->code;
-
-    cgroup_read_usage(tree, task->id, &usage);
-    uint32_t needed_mb = (uint32_t)(usage.memory_bytes / MIB) + HEADROOM_MB;
-    size.memory_mb = MAX(size.memory_mb, MIN(needed_mb, size.memory_mb + UNSHARED_MAX_MB));
     return cgroup_set_limits(tree, task->id, &size, false, err);
 }
 
@@ -150,10 +142,10 @@ static int restore_memory(struct restoring *restoring, struct error *err)
     struct cgroup_doors doors;
     struct criu criu;
 
-    saved_image_prefetch(restoring->image);
-    roomy.memory_mb += UNSHARED_MAX_MB + GUEST_MEMORY_MB;
+    roomy.memory_mb += MEMORY_LOAN_MAX_MB + GUEST_MEMORY_MB;
     criu_prepare(&criu, task, "restore");
     criu_add(&criu, "--restore-detached");
+    criu.reads_directly = pages_plan_reading(restoring->image);
     if (criu_install(task, err) < 0 ||
         cgroup_create(&site->cgroups, task->id, &roomy, &doors, err) < 0 ||
         cgroup_set_limits(&site->cgroups, task->id, &roomy, true, err) < 0 ||

@@ -16,6 +16,7 @@
 #include "supervisor/microvm/shell.h"
 #include "supervisor/namespace/rootfs.h"
 #include "supervisor/saved/files.h"
+#include "supervisor/saved/pages.h"
 #include "supervisor/saved/parking.h"
 #include "supervisor/saved/survey.h"
 
@@ -195,7 +196,7 @@ static int dump(struct saving *saving, struct error *err)
         return explain(&criu, err);
 
     saving->image.manifest.has_memory = true;
-    return let_anyone_read(memory, err);
+    return let_anyone_read(memory, err) ?: pages_mark_large(&survey, memory, err);
 }
 
 static int try_with_memory(struct saving *saving, struct error *err)

@@ -23,6 +23,8 @@ struct survey {
     int *mount_ids;
     size_t mount_count;
     dev_t tools_device;
+    struct process *processes;
+    size_t process_count;
 };
 
 /* In this order. They add to `criu`, `manifest` and `borrowed`. A process that cannot be saved is
@@ -33,6 +35,7 @@ int survey_processes(struct survey *survey, struct error *err);
 struct process {
     pid_t pid, parent, tracer; /* as the host sees them */
     pid_t inner_pid, inner_session;
+    uint64_t mapped_kb, anonymous_kb;
     char name[64];
 };
 

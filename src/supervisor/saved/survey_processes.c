@@ -25,6 +25,11 @@ static pid_t last_number(struct slice values)
     return (pid_t)number;
 }
 
+static uint64_t kilobytes(struct slice value)
+{
+    return strtoull(value.ptr, NULL, 10); /* " kB" ends it */
+}
+
 bool process_read(pid_t pid, struct process *ret_process)
 {
     _auto_free_ char *path = xasprintf("/proc/%d/status", pid);
@@ -45,6 +50,10 @@ bool process_read(pid_t pid, struct process *ret_process)
             ret_process->inner_pid = last_number(line);
         else if (slice_take_prefix(&line, "NSsid:"))
             ret_process->inner_session = last_number(line);
+        else if (slice_take_prefix(&line, "VmSize:"))
+            ret_process->mapped_kb = kilobytes(line);
+        else if (slice_take_prefix(&line, "RssAnon:"))
+            ret_process->anonymous_kb = kilobytes(line);
     }
     return true;
 }
@@ -164,5 +173,7 @@ int survey_processes(struct survey *survey, struct error *err)
         if (find_borrowed(survey, all[i].pid, err) < 0)
             return err->code;
     }
+    survey->processes = take_ptr(&all);
+    survey->process_count = count;
     return 0;
 }
