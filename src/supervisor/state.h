@@ -54,6 +54,7 @@ struct sandbox {
     struct watch saver; /* where the worker that saves it reports */
     int saver_pidfd;
     bool has_stray_criu;
+    bool owes_no_memory;
     int waiter;                 /* the connection that waits for a save or its removal, or -1 */
     struct error failure;       /* for that connection, if it could not be restored */
     struct saved_order *origin; /* what it is to be restored from, until it is built */
@@ -167,6 +168,8 @@ void sandbox_watch_guest(struct supervisor *supervisor, struct sandbox *sandbox,
 void sandbox_refresh_usage(const struct supervisor *supervisor, struct sandbox *sandbox);
 /* The sandbox may be freed. */
 void sandbox_end(struct supervisor *supervisor, struct sandbox *sandbox, enum end_cause cause);
+/* Gives restored sandboxes their own memory limit again: see memory_loan.h. */
+void memory_loans_tend(const struct supervisor *supervisor);
 void sandboxes_expire(struct supervisor *supervisor);
 void sandboxes_start_workers(struct supervisor *supervisor);
 void sandboxes_report_end(struct supervisor *supervisor);

@@ -149,6 +149,7 @@ static void serve(struct supervisor *supervisor)
             services_tend(supervisor);
             templates_tend(supervisor);
             sandboxes_expire(supervisor);
+            memory_loans_tend(supervisor);
             capacity_guard_disk(supervisor);
             pool_refill(supervisor);
             vms_tend(supervisor);

@@ -86,3 +86,23 @@ def test_a_sandbox_from_before_an_upgrade_keeps_its_own_tools(make_server, fork)
     server.restart()
 
     assert fork(fork(parent)).commands.run("cat /.areia/digest").stdout == "older"
+
+
+def test_memory_that_was_lent_is_taken_back(make_server, fork):
+    server = make_server("--pool", "0")
+    parent = e2b.Sandbox.create(metadata={"areia.memory_mb": "64"})
+    parent.commands.run("head -c 50M /dev/zero >/dev/shm/ballast")
+    child = fork(parent)
+    [limit] = [
+        file
+        for folder in host.cgroups(server)
+        if folder.endswith(f"{child.sandbox_id}/work")
+        for file in (Path(folder, "memory.max"), Path(folder, "memory.limit_in_bytes"))
+        if file.exists()
+    ]
+    server.restart()
+    assert int(limit.read_text()) > 64 * MIB
+
+    child.commands.run("rm /dev/shm/ballast")
+
+    wait_until(lambda: int(limit.read_text()) == 64 * MIB)
