@@ -57,6 +57,18 @@ static bool follow_workspace(const struct api_call *call, const char *name,
     return true;
 }
 
+/* A VM's saved state stays on its node. */
+static bool snapshot_travels(const struct api_call *call, const char *saved_id)
+{
+    _auto_rows_ struct store_rows rows = {0};
+    struct error ignored;
+
+    return call->templates_travel &&
+           store_query(call->store, "SELECT 1 FROM saved_states WHERE id = $1 AND isolation <> $2",
+                       STORE_ARGS(STORE_TEXT(saved_id), STORE_INT(ISOLATION_MICROVM)), &rows,
+                       &ignored) > 0;
+}
+
 static void follow_template(const struct api_call *call, const char *reference,
                             struct destination *destination)
 {
@@ -74,7 +86,7 @@ static void follow_template(const struct api_call *call, const char *reference,
         memcpy(destination->root, build.root, sizeof build.root);
         placement->memory_mb = build.size.memory_mb;
         placement->needs_root = !call->templates_travel;
-        if (*build.snapshot_id && !call->templates_travel)
+        if (*build.snapshot_id && !snapshot_travels(call, build.snapshot_id))
             go_to_owner(destination, OWNED_SAVED_STATE, slice_of(build.snapshot_id));
     }
     placement->template_root = destination->root;

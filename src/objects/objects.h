@@ -35,9 +35,10 @@ int objects_start(const struct objects *setup, struct objects **ret_objects, str
 int root_publish(struct objects *objects, const char *name, struct error *err);
 int root_fetch(struct objects *objects, const char *name, struct error *err);
 
-/* Stores a saved state that is on this node, with its template. */
+/* Stores a saved state that is on this node, with its template. Those of VMs stay where they are:
+ * they fit only the disk image that their node made of the template. */
 int state_publish(struct objects *objects, const char *saved_id, struct error *err);
 /* Has that done soon, for all that need it. */
 void states_publish_soon(struct objects *objects);
 /* Brings one here, unless it is. It waits a while for one that a live node is still storing. */
-int state_fetch(struct objects *objects, const char *saved_id, bool with_memory, struct error *err);
+int state_fetch(struct objects *objects, const char *saved_id, struct error *err);

@@ -46,7 +46,7 @@ int state_publish(struct objects *objects, const char *saved_id, struct error *e
                ?: stock_store(objects, &stock, image, root, err);
 }
 
-static int await_stock(struct objects *objects, const char *saved_id, bool with_memory,
+static int await_stock(struct objects *objects, const char *saved_id,
                        struct stock *stock, struct error *err)
 {
     for (int64_t deadline = deadline_in(AWAIT_MS);; clock_sleep_ms(POLL_MS)) {
@@ -61,9 +61,9 @@ static int await_stock(struct objects *objects, const char *saved_id, bool with_
 
         const struct store_value *row = store_row(&rows, 0);
         const char *maker = row[2].bytes.len ? row[2].bytes.ptr : row[1].bytes.ptr;
-        if (with_memory && row[0].number == ISOLATION_MICROVM)
+        if (row[0].number == ISOLATION_MICROVM)
             return fail(err, -EAGAIN,
-                        "the memory of a VM can be restored only on node %s, which saved it", maker);
+                        "a VM can be restored only on node %s, which saved it", maker);
         if ((r = stock_find(objects, STOCK_STATE, saved_id, stock, err)) != 0)
             return r < 0 ? r : 0;
         if (row[3].number == NODE_DEAD || clock_now_ms() > deadline ||
@@ -73,7 +73,7 @@ static int await_stock(struct objects *objects, const char *saved_id, bool with_
     }
 }
 
-int state_fetch(struct objects *objects, const char *saved_id, bool with_memory, struct error *err)
+int state_fetch(struct objects *objects, const char *saved_id, struct error *err)
 {
     if (!objects)
         return 0;
@@ -86,7 +86,7 @@ int state_fetch(struct objects *objects, const char *saved_id, bool with_memory,
     int r = supervisor_state_export(objects->instance, saved_id, &image, err);
     if (r != -ENOENT)
         return r;
-    return await_stock(objects, saved_id, with_memory, &stock, err)
+    return await_stock(objects, saved_id, &stock, err)
                ?: root_provide(objects, stock.detail, root, err)
                ?: stock_load(objects, &stock, &image, err)
                ?: supervisor_state_import(objects->instance, saved_id, root, image, err);

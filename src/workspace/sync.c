@@ -58,12 +58,14 @@ int sync_image(struct workspaces *all, const char *id, struct sync_outcome *ret_
     struct workspace_export export;
 
     /* The epoch is read first: a change of owner then fails either the check or the commit. */
-    if (stock_open(all->objects, STOCK_WORKSPACE, id, &stock, err) < 0 ||
-        check_held(all->store, id, err) < 0)
+    int r = stock_find(all->objects, STOCK_WORKSPACE, id, &stock, err);
+    if (r == 0)
+        r = check_held(all->store, id, err) ?: stock_open(all->objects, STOCK_WORKSPACE, id, &stock, err);
+    if (r < 0 || check_held(all->store, id, err) < 0)
         return err->code;
 
     int64_t began = clock_now_ms();
-    int r = supervisor_workspace_export(all->instance, id, stock.detail, &export, err);
+    r = supervisor_workspace_export(all->instance, id, stock.detail, &export, err);
     if (r < 0)
         return r == -ENOENT && stock.version.serial > 0 ? note_absence(all->store, id, err) : r;
 

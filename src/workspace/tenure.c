@@ -173,7 +173,9 @@ int tenure_take(struct workspaces *all, const struct workspace *workspace, struc
 
 int tenure_take_title(struct workspaces *all, const struct workspace *workspace, struct error *err)
 {
-    if (all->objects && acquire(all->store, workspace->id, false, &(struct title){0}, err) < 0)
+    const char *id = *workspace->parent_id ? workspace->parent_id : workspace->id;
+
+    if (all->objects && acquire(all->store, id, false, &(struct title){0}, err) < 0)
         return fail_context(err, "workspace '%s'", workspace->name);
     return 0;
 }

@@ -2,6 +2,7 @@
  * The node's lease covers it. It passes on when its owner hands it over or is declared dead, and
  * each change raises an epoch, which the database checks when a version is committed.
  *
+ * Whoever moves or replaces an image holds its id's turn (objects/turn.h), before a keeper's.
  * Without an object store these do nothing. */
 #pragma once
 

@@ -11,6 +11,7 @@
 #include "workspace/keeper.h"
 #include "workspace/sync.h"
 #include "workspace/tenure.h"
+#include "objects/turn.h"
 
 #define CUSTOMER_KEY_MIN 32 /* it is hashed, not stretched, so it must be long and random */
 #define PURPOSE_SIZE (sizeof "workspace/" + WORKSPACE_ID_SIZE)
@@ -181,6 +182,7 @@ int workspace_delete(struct workspaces *all, const struct workspace *workspace, 
 {
     if (tenure_take_title(all, workspace, err) < 0)
         return err->code;
+    WITH_TURN(workspace->id);
     _auto_keeper_turn_ struct keeper *turn = keeper_dismiss(all, workspace);
     _auto_free_ struct workspace *checkpoints = NULL;
 
@@ -213,6 +215,7 @@ int workspace_grow(struct workspaces *all, struct workspace *workspace, uint32_t
 {
     if (tenure_take(all, workspace, err) < 0)
         return err->code;
+    WITH_TURN(workspace->id);
     _auto_keeper_turn_ struct keeper *turn = keeper_dismiss(all, workspace);
 
     if (supervisor_workspace_grow(all->instance, workspace->id, size_mb, err) < 0)
@@ -251,6 +254,7 @@ int checkpoint_restore(struct workspaces *all, struct workspace *workspace,
 {
     if (tenure_take(all, checkpoint, err) < 0)
         return err->code;
+    WITH_TURN(workspace->id);
     _auto_keeper_turn_ struct keeper *turn = keeper_dismiss(all, workspace);
 
     if (supervisor_workspace_copy(all->instance, checkpoint->id, workspace->id, err) < 0)
@@ -262,5 +266,5 @@ int checkpoint_restore(struct workspaces *all, struct workspace *workspace,
 
 int checkpoint_delete(struct workspaces *all, const struct workspace *checkpoint, struct error *err)
 {
-    return remove_image(all, checkpoint, err);
+    return tenure_take_title(all, checkpoint, err) ?: remove_image(all, checkpoint, err);
 }

@@ -12,9 +12,8 @@
 #define ROUND_MS 1000
 #define RETRY_MS 5000
 
-/* A VM's memory fits only the image of its template that its own node made. */
 #define CAN_BE_INHERITED                                                   \
-    "cause = 0 AND depth >= $3 AND (isolation <> $4 OR depth <> $3)" \
+    "cause = 0 AND depth >= $3 AND isolation <> $4" \
     " AND node IN (SELECT id FROM nodes WHERE state = $5)" \
     " AND EXISTS (SELECT 1 FROM nodes WHERE id = $2 AND isolations <> 0)"
 #define INHERITANCE_ARGS STORE_INT(DEPTH_DISK), STORE_INT(ISOLATION_MICROVM), STORE_INT(NODE_DEAD)

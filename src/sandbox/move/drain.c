@@ -128,11 +128,11 @@ static int move_sandboxes(struct drain *drain, bool with_mounts, bool may_give, 
     int r = store_query(
         drain->all->store,
         "SELECT id FROM sandboxes s WHERE node = $1 AND cause = 0 AND ready = 1"
-        " AND CASE mounts WHEN '[]' THEN 0 ELSE 1 END = $2 AND (isolation <> $3 OR depth = $4)"
+        " AND CASE mounts WHEN '[]' THEN 0 ELSE 1 END = $2 AND isolation <> $3"
         " AND NOT EXISTS (SELECT 1 FROM tasks t WHERE t.id = s.payer_task_id AND t.status = 'running')"
-        " AND NOT EXISTS (SELECT 1 FROM template_builds b WHERE b.sandbox_id = s.id AND b.status = $5)",
+        " AND NOT EXISTS (SELECT 1 FROM template_builds b WHERE b.sandbox_id = s.id AND b.status = $4)",
         STORE_ARGS(STORE_TEXT(node_self()), STORE_INT(with_mounts), STORE_INT(ISOLATION_MICROVM),
-                   STORE_INT(DEPTH_DISK_FILES), STORE_INT(BUILD_BUILDING)),
+                   STORE_INT(BUILD_BUILDING)),
         &ids, err);
     for (size_t i = 0; i < ids.count; i++)
         move_sandbox(drain, store_row(&ids, i)->bytes, with_mounts, may_give);

@@ -79,7 +79,7 @@ int revival_restore(struct sandboxes *all, const struct revival *revival, int64_
     };
     struct error ignored;
 
-    if (state_fetch(all->objects, revival->saved_id, revival->has_memory, err) < 0)
+    if (state_fetch(all->objects, revival->saved_id, err) < 0)
         return err->code;
     for (size_t i = 0; i < restoration.workspace_count; i++) {
         memcpy(keys[i].id, revival->mounts.mounts[i].workspace.id, sizeof keys[i].id);

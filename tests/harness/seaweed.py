@@ -1,0 +1,94 @@
+"""A real SeaweedFS, whose S3 port checks signatures, in a namespace with no uplink."""
+
+import json
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from harness.network import Network
+from harness.waiting import wait_until
+
+WEED = Path(os.environ.get("AREIA_DEV", "/var/cache/areia-dev"), "cluster/bin/weed")
+BUCKET, PREFIX = "areia", "some/prefix"
+FILER = "http://127.0.0.1:8888"
+
+
+class Seaweed:
+    """Tests reach the objects behind Areia's back, through the filer."""
+
+    def __init__(self, network: Network, address: str) -> None:
+        self.network = network
+        self.folder = Path(tempfile.mkdtemp(prefix="areia-seaweed-", dir="/var/tmp"))
+        self.secret, self.credentials = secrets.token_hex(16), self.folder / "credentials"
+        self.credentials.write_text(f"AWS_ACCESS_KEY_ID=areia\nAWS_SECRET_ACCESS_KEY={self.secret}\n")
+        self.flags: tuple[str | Path, ...] = (
+            *("--object-store", f"http://{address}:8333/{BUCKET}/{PREFIX}"),
+            *("--object-store-credentials", self.credentials),
+        )
+        keys = [{"accessKey": "areia", "secretKey": self.secret}]
+        identity = {"name": "areia", "credentials": keys, "actions": ["Read", "Write", "List"]}
+        (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+
+        command = [WEED, "server", f"-dir={self.folder}", "-ip=127.0.0.1", "-master.telemetry=false"]
+        command += ["-master.peers=none", "-master.volumeSizeLimitMB=4096", "-volume.max=32"]
+        command += ["-s3", f"-s3.ip.bind={address}", "-s3.config=s3.json", "-s3.port.iceberg=0"]
+        command += [f"-{part}.localSocket={self.folder}/{part}.sock" for part in ("s3", "filer")]
+        with (self.folder / "log").open("wb") as log, network.entered():
+            self.process = subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log)
+        try:
+            wait_until(lambda: self._is_up(address), "SeaweedFS", timeout=120)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        shutil.rmtree(self.folder)
+
+    @contextmanager
+    def stalled(self) -> Iterator[None]:
+        """It accepts connections and answers nothing, and then does what was asked meanwhile."""
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
+    def names(self, shelf: str) -> list[str]:
+        reply = self._call("GET", f"{shelf}/?limit=100000", headers={"Accept": "application/json"})
+        entries = reply.json()["Entries"] if reply.status_code == 200 else None
+        return [Path(entry["FullPath"]).name for entry in entries or []]
+
+    def read(self, shelf: str, name: str) -> bytes:
+        return self._call("GET", f"{shelf}/{name}").raise_for_status().content
+
+    def write(self, shelf: str, name: str, content: bytes) -> None:
+        self._call("PUT", f"{shelf}/{name}", content=content).raise_for_status()
+
+    def delete(self, shelf: str, name: str) -> None:
+        self._call("DELETE", f"{shelf}/{name}").raise_for_status()
+
+    def _call(self, method: str, path: str, **options: Any) -> httpx.Response:
+        return self._request(method, f"{FILER}/buckets/{BUCKET}/{PREFIX}/v1/{path}", **options)
+
+    def _request(self, method: str, url: str, **options: Any) -> httpx.Response:
+        with self.network.entered():
+            return httpx.request(method, url, trust_env=False, verify=False, timeout=60, **options)
+
+    def _is_up(self, address: str) -> bool:
+        assert self.process.poll() is None, (self.folder / "log").read_text()[-2000:]
+        with suppress(httpx.TransportError):
+            self._request("GET", f"http://{address}:8333/")
+            first = f"{FILER}/buckets/{BUCKET}/another-program"
+            return self._request("PUT", first, content=bytes(4096)).is_success
+        return False
