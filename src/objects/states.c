@@ -35,7 +35,7 @@ int state_publish(struct objects *objects, const char *saved_id, struct error *e
         return 0;
 
     const struct root_source source = {store_row(&rows, 0)->bytes.ptr, saved_id};
-    if (supervisor_state_export(objects->instance, saved_id, &image, err) < 0 ||
+    if (supervisor_state_export(objects->instance, saved_id, &image, stock.voucher, err) < 0 ||
         supervisor_root_outline(objects->instance, &source, outline, err) < 0)
         return err->code;
 
@@ -83,11 +83,11 @@ int state_fetch(struct objects *objects, const char *saved_id, struct error *err
     char root[TEMPLATE_NAME_SIZE];
     WITH_TURN(saved_id);
 
-    int r = supervisor_state_export(objects->instance, saved_id, &image, err);
+    int r = supervisor_state_export(objects->instance, saved_id, &image, NULL, err);
     if (r != -ENOENT)
         return r;
     return await_stock(objects, saved_id, &stock, err)
                ?: root_provide(objects, stock.detail, root, err)
                ?: stock_load(objects, &stock, &image, err)
-               ?: supervisor_state_import(objects->instance, saved_id, root, image, err);
+               ?: supervisor_state_import(objects->instance, saved_id, root, image, stock.voucher, err);
 }

@@ -13,7 +13,7 @@
 #include "vault/vault.h"
 
 #define KEY_PURPOSE "shelf-key-1/%s"
-#define SELECT "SELECT id, sealed_key, serial, chunk_count, digest, epoch, detail, kind FROM shelves"
+#define SELECT "SELECT id, sealed_key, serial, chunk_count, digest, epoch, detail, kind, voucher FROM shelves"
 
 #define HOUR_MS ((int64_t)60 * 60 * 1000)
 #define SWEEP_AFTER_PERIODS 6
@@ -39,6 +39,7 @@ static int read_row(struct objects *objects, const struct store_value *row, stru
     };
     slice_copy(row[0].bytes, stock->shelf.id, sizeof stock->shelf.id);
     slice_copy(row[6].bytes, stock->detail, sizeof stock->detail);
+    slice_copy(row[8].bytes, stock->voucher, sizeof stock->voucher);
     if (row[4].bytes.len == CHUNK_DIGEST_SIZE)
         memcpy(stock->version.digest, row[4].bytes.ptr, CHUNK_DIGEST_SIZE);
     if (row[7].number == STOCK_DROPPED)
@@ -120,12 +121,12 @@ int stock_store(struct objects *objects, struct stock *stock, int fd, const char
     int r = store_run_durably(
         objects->store,
         "UPDATE shelves SET serial = $3, chunk_count = $4, digest = $5, detail = $6,"
-        " stored_ms = $7, sweep_ms = CASE sweep_ms WHEN 0 THEN $8 ELSE sweep_ms END"
+        " voucher = $9, stored_ms = $7, sweep_ms = CASE sweep_ms WHEN 0 THEN $8 ELSE sweep_ms END"
         " WHERE id = $1 AND epoch = $2 AND serial + 1 = $3",
         STORE_ARGS(STORE_TEXT(stock->shelf.id), STORE_INT(stock->epoch), STORE_INT(next.serial),
                    STORE_INT(next.chunk_count), STORE_BLOB(next.digest, sizeof next.digest),
                    STORE_TEXT(detail), STORE_INT(clock_unix_ms()),
-                   STORE_INT(clock_unix_ms() + SWEEP_AFTER_PERIODS * objects->sync_ms)),
+                   STORE_INT(clock_unix_ms() + SWEEP_AFTER_PERIODS * objects->sync_ms), STORE_TEXT(stock->voucher)),
         err);
     if (r <= 0)
         return r < 0 ? r : fail(err, -ESTALE, "another node has taken it over, or it was deleted");

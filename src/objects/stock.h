@@ -5,6 +5,7 @@
 #include "objects/objects.h"
 #include "objects/shelf.h"
 #include "store/store.h"
+#include "supervisor/transfer.h"
 
 #define STOCK_TEXT_SIZE 192
 
@@ -21,6 +22,7 @@ struct stock {
     struct version version;
     int64_t epoch; /* a fencing token: it grows with each change of owner */
     char detail[STOCK_TEXT_SIZE];
+    char voucher[VOUCHER_SIZE]; /* the supervisor's for an image; set it before stock_store() */
 };
 
 #define _auto_stock_ _cleanup_(stock_wipe)

@@ -4,6 +4,7 @@
 #include "supervisor/layers/layer.h"
 
 #define TRANSFER_STAMP_SIZE TEMPLATE_PIN_SIZE
+#define VOUCHER_SIZE LAYER_ID_SIZE /* see storage/voucher.h; it travels in a layer's id */
 #define STAMP_OF_MOUNTED 'm' /* its first letter */
 
 struct root_outline {

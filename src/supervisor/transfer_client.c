@@ -7,69 +7,82 @@
 #include "base/fd.h"
 #include "supervisor/call.h"
 
-/* `ret_fd` and `ret_stamp` may be NULL. */
-static int ask(const struct instance *instance, struct call call, const struct root_source *about,
-               int *ret_fd, char *ret_stamp, struct error *err)
+struct question {
+    struct call call;
+    struct root_source about;
+    const char *digest; /* a layer's id, or a voucher */
+    int *ret_fd;        /* each of these may be NULL */
+    char *ret_stamp, *ret_voucher;
+};
+
+static int ask(const struct instance *instance, struct question question, struct error *err)
 {
+    struct supervisor_request *request = &question.call.request;
     struct supervisor_reply reply;
     _auto_close_ int fd = -1;
 
-    if (about &&
-        (!slice_copy(slice_of(about->saved_id), call.request.saved.id, SAVED_ID_SIZE) ||
-         !slice_copy(slice_of(about->template_name), call.request.spec.template_name,
-                     TEMPLATE_NAME_SIZE)))
-        return fail(err, -EINVAL, "the name of the saved state or the template is too long");
-    call.patience_ms = COPY_TIMEOUT_MS;
-    call.ret_reply = &reply;
-    call.ret_fds = &fd;
-    call.fd_count = 1;
-    if (supervisor_call(instance, call, err) < 0)
+    if (!slice_copy(slice_of(question.about.saved_id), request->saved.id, SAVED_ID_SIZE) ||
+        !slice_copy(slice_of(question.about.template_name), request->spec.template_name, TEMPLATE_NAME_SIZE) ||
+        !slice_copy(slice_of(question.digest), request->layer.id, LAYER_ID_SIZE))
+        return fail(err, -EINVAL, "a name in the request is too long");
+    request->enabled = question.ret_voucher != NULL;
+    question.call.patience_ms = COPY_TIMEOUT_MS;
+    question.call.ret_reply = &reply;
+    question.call.ret_fds = &fd;
+    question.call.fd_count = 1;
+    if (supervisor_call(instance, question.call, err) < 0)
         return err->code;
 
-    if (ret_stamp)
-        memcpy(ret_stamp, reply.pin, TRANSFER_STAMP_SIZE);
-    if (ret_fd)
-        *ret_fd = take_fd(&fd);
+    if (question.ret_stamp)
+        memcpy(question.ret_stamp, reply.pin, TRANSFER_STAMP_SIZE);
+    if (question.ret_voucher)
+        memcpy(question.ret_voucher, reply.layer.id, VOUCHER_SIZE);
+    if (question.ret_fd)
+        *question.ret_fd = take_fd(&fd);
     return 0;
 }
 
 int supervisor_workspace_export(const struct instance *instance, const char *id, const char *stamp,
                                 struct workspace_export *ret_export, struct error *err)
 {
-    struct call call = {REQUEST_WORKSPACE_EXPORT, .workspace = id, .path = stamp};
+    const struct question question = {
+        {REQUEST_WORKSPACE_EXPORT, .workspace = id, .path = stamp},
+        .ret_fd = &ret_export->fd,
+        .ret_stamp = ret_export->stamp,
+        .ret_voucher = ret_export->voucher,
+    };
 
-    if (ask(instance, call, NULL, &ret_export->fd, ret_export->stamp, err) < 0)
+    if (ask(instance, question, err) < 0)
         return err->code;
     ret_export->is_mounted = *ret_export->stamp == STAMP_OF_MOUNTED;
     return 0;
 }
 
-int supervisor_workspace_import(const struct instance *instance, const char *id, int fd,
+int supervisor_workspace_import(const struct instance *instance, const char *id, int fd, const char *voucher,
                                 char ret_stamp[static TRANSFER_STAMP_SIZE], struct error *err)
 {
-    struct call call = {REQUEST_WORKSPACE_IMPORT, .workspace = id, .input = &fd};
-    return ask(instance, call, NULL, NULL, ret_stamp, err);
+    const struct call call = {REQUEST_WORKSPACE_IMPORT, .workspace = id, .input = &fd};
+    return ask(instance, (struct question){call, .digest = voucher, .ret_stamp = ret_stamp}, err);
 }
 
 int supervisor_workspace_withdraw(const struct instance *instance, const char *id,
                                   const char *stamp, struct error *err)
 {
-    struct call call = {REQUEST_WORKSPACE_WITHDRAW, .workspace = id, .path = stamp};
-    return ask(instance, call, NULL, NULL, NULL, err);
+    const struct call call = {REQUEST_WORKSPACE_WITHDRAW, .workspace = id, .path = stamp};
+    return ask(instance, (struct question){call}, err);
 }
 
-int supervisor_state_export(const struct instance *instance, const char *saved_id, int *ret_fd,
+int supervisor_state_export(const struct instance *instance, const char *saved_id, int *ret_fd, char *ret_voucher,
                             struct error *err)
 {
-    const struct root_source about = {.saved_id = saved_id};
-    return ask(instance, (struct call){REQUEST_SAVED_EXPORT}, &about, ret_fd, NULL, err);
+    return ask(instance, (struct question){{REQUEST_SAVED_EXPORT}, {.saved_id = saved_id}, .ret_fd = ret_fd, .ret_voucher = ret_voucher}, err);
 }
 
 int supervisor_state_import(const struct instance *instance, const char *saved_id,
-                            const char *template_name, int fd, struct error *err)
+                            const char *template_name, int fd, const char *voucher, struct error *err)
 {
-    const struct root_source about = {template_name, saved_id};
-    return ask(instance, (struct call){REQUEST_SAVED_IMPORT, .input = &fd}, &about, NULL, NULL, err);
+    const struct call call = {REQUEST_SAVED_IMPORT, .input = &fd};
+    return ask(instance, (struct question){call, {template_name, saved_id}, voucher}, err);
 }
 
 int supervisor_root_outline(const struct instance *instance, const struct root_source *source,
@@ -77,7 +90,7 @@ int supervisor_root_outline(const struct instance *instance, const struct root_s
 {
     _auto_close_ int fd = -1;
 
-    if (ask(instance, (struct call){REQUEST_ROOT_OUTLINE}, source, &fd, NULL, err) < 0)
+    if (ask(instance, (struct question){{REQUEST_ROOT_OUTLINE}, *source, .ret_fd = &fd}, err) < 0)
         return err->code;
     if (pread(fd, ret_outline, sizeof *ret_outline, 0) != sizeof *ret_outline)
         return fail(err, -EIO, "the outline of the template cannot be read");
@@ -87,8 +100,5 @@ int supervisor_root_outline(const struct instance *instance, const struct root_s
 int supervisor_root_export(const struct instance *instance, const struct root_source *source,
                            const char *layer_id, int *ret_fd, struct error *err)
 {
-    struct call call = {REQUEST_ROOT_EXPORT};
-
-    slice_copy(slice_of(layer_id), call.request.layer.id, LAYER_ID_SIZE);
-    return ask(instance, call, source, ret_fd, NULL, err);
+    return ask(instance, (struct question){{REQUEST_ROOT_EXPORT}, *source, layer_id, ret_fd}, err);
 }

@@ -1,4 +1,4 @@
-/* The requests of transfer_client.h. Each runs in a worker, and reads nothing of what it moves. */
+/* The requests of transfer_client.h. Each runs in a worker, and parses nothing of what it moves. */
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -95,16 +95,32 @@ static int export_root(const struct instance *instance, struct errand *errand, s
     return layer_export(&(struct export_source){tree, tree}, errand->result_fd, err);
 }
 
+static struct voucher voucher_for_state(const struct instance *instance,
+                                        const struct supervisor_request *request)
+{
+    return (struct voucher){instance, "state", request->saved.id, request->layer.id};
+}
+
+static int export_state(const struct instance *instance, struct errand *errand, struct error *err)
+{
+    const struct voucher voucher = voucher_for_state(instance, errand->request);
+
+    if (saved_image_export(instance, voucher.name, &errand->result_fd, err) < 0)
+        return err->code;
+    return errand->request->enabled ? voucher_make(&voucher, errand->result_fd, errand->reply.layer.id, err) : 0;
+}
+
 static int import_state(const struct supervisor *supervisor, const struct errand *errand,
                         struct error *err)
 {
     const struct instance *instance = supervisor->site.instance;
     const char *name = errand->request->spec.template_name;
     _auto_free_ char *root = stack_locate(instance, name);
+    const struct voucher voucher = voucher_for_state(instance, errand->request);
 
     if (!root)
         return fail(err, -ENOENT, "template '%s' not found", name);
-    return saved_image_import(instance, errand->request->saved.id, root, errand->fd,
+    return saved_image_import(instance, voucher.name, root, errand->fd, &voucher,
                               supervisor->settings->disk_reserve_mb, err);
 }
 
@@ -114,15 +130,17 @@ static int move_workspace(const struct supervisor *supervisor, struct errand *er
     const struct supervisor_request *request = errand->request;
     const int64_t reserve_mb = supervisor->settings->disk_reserve_mb;
     _auto_free_ char *path = workspace_image_path(supervisor->site.instance, request->workspace.id);
+    const struct voucher voucher = {supervisor->site.instance, "workspace", request->workspace.id, request->layer.id};
 
     if (!path)
         return fail(err, -EINVAL, "the id of the workspace is malformed");
     switch (request->kind) {
     case REQUEST_WORKSPACE_EXPORT:
-        return workspace_image_export(path, request->path, reserve_mb, errand->reply.pin,
-                                      &errand->result_fd, err);
+        if (workspace_image_export(path, request->path, reserve_mb, errand->reply.pin, &errand->result_fd, err) < 0)
+            return err->code;
+        return errand->result_fd < 0 ? 0 : voucher_make(&voucher, errand->result_fd, errand->reply.layer.id, err);
     case REQUEST_WORKSPACE_IMPORT:
-        return workspace_image_import(path, errand->fd, reserve_mb, errand->reply.pin, err);
+        return workspace_image_import(path, errand->fd, &voucher, reserve_mb, errand->reply.pin, err);
     default:
         return workspace_image_withdraw(path, request->path, err);
     }
@@ -141,7 +159,7 @@ int transfer_errand_run(const struct supervisor *supervisor, struct errand *erra
     case REQUEST_ROOT_EXPORT:
         return export_root(instance, errand, err);
     case REQUEST_SAVED_EXPORT:
-        return saved_image_export(instance, errand->request->saved.id, &errand->result_fd, err);
+        return export_state(instance, errand, err);
     case REQUEST_SAVED_IMPORT:
         return import_state(supervisor, errand, err);
     default:

@@ -72,6 +72,7 @@ int sync_image(struct workspaces *all, const char *id, struct sync_outcome *ret_
     _auto_close_ int copy = export.fd;
     *ret_outcome = (struct sync_outcome){export.is_mounted, clock_now_ms() - began};
     memcpy(ret_outcome->stamp, export.stamp, sizeof export.stamp);
+    memcpy(stock.voucher, export.voucher, sizeof export.voucher);
     return copy < 0 ? 0 : stock_store(all->objects, &stock, copy, export.stamp, err);
 }
 

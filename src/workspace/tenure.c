@@ -149,7 +149,7 @@ static int fetch(struct workspaces *all, const char *id, struct error *err)
     if (r <= 0)
         return r < 0 ? r : fail(err, -EUCLEAN, "it never reached the object store");
     return stock_load(all->objects, &stock, &image, err)
-               ?: supervisor_workspace_import(all->instance, id, image, stamp, err)
+               ?: supervisor_workspace_import(all->instance, id, image, stock.voucher, stamp, err)
                ?: stock_set_detail(all->objects, &stock, stamp, err)
                ?: tenure_note_image(all, id, err);
 }

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.skipif(not WEED.exists(), reason="SeaweedFS is not inst
 
 QUICK = ("--workspace-sync", "1", "--object-store-timeout", "5", "--write-out-after", "0")
 LEASE_S = 15
-ESSENTIALS = "bash cat chown date env head id mkdir mv rm setsid sh sleep sync touch true"
+ESSENTIALS = "bash cat chmod chown date env head id mkdir mv rm setsid sh sleep sync touch true"
 # Its count is only in its memory.
 COUNTER = "n=0; while :; do n=$((n+1)); echo $n > /tmp/next; mv /tmp/next /tmp/n; sleep 0.1; done"
 
@@ -231,6 +231,12 @@ def test_the_bucket_holds_nothing_readable_and_is_not_believed(site):
     site.bucket.delete(shelf, name)
     assert "has lost" in refusal()
     site.bucket.write(shelf, name, good)
+
+    # The supervisor believes no gateway either.
+    voucher = site.shelf(volume.volume_id, "voucher")
+    site.cluster.query(f"UPDATE shelves SET voucher = '{voucher[::-1]}' WHERE id = '{shelf}'")
+    assert "vouched" in refusal()
+    site.cluster.query(f"UPDATE shelves SET voucher = '{voucher}' WHERE id = '{shelf}'")
     assert volume.read_file("/note") == canary
 
 

@@ -51,7 +51,9 @@ int disk_write_out(struct sandboxes *all, struct live *live, bool keeps_memory, 
         return err->code;
     if (store_begin(all->store, err) < 0 ||
         store_end(all->store, commit(all->store, id, &saved, depth, &status.usage, err), err) < 0) {
-        saved_destroy(all, saved.id);
+        /* The commit may have been made all the same. A sweep goes by what the store says. */
+        (void)saved_keep(all->store, &saved, &(struct error){0});
+        all->has_litter = true;
         return err->code;
     }
 

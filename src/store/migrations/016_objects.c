@@ -12,6 +12,7 @@ const char migration_016_objects[] =
     "  chunk_count BIGINT NOT NULL DEFAULT 0,"
     "  digest BYTEA,"
     "  detail TEXT NOT NULL DEFAULT '',"
+    "  voucher TEXT NOT NULL DEFAULT '',"
     "  stored_ms BIGINT NOT NULL DEFAULT 0,"
     "  sweep_ms BIGINT NOT NULL DEFAULT 0,"
     "  UNIQUE (kind, subject));"

@@ -206,7 +206,7 @@ int saved_image_export(const struct instance *instance, const char *name, int *r
 
 /* A copy, because the caller can still write to its file. */
 int saved_image_import(const struct instance *instance, const char *name, const char *root,
-                       int source_fd, int64_t reserve_mb, struct error *err)
+                       int source_fd, const struct voucher *voucher, int64_t reserve_mb, struct error *err)
 {
     _auto_free_ char *folder = xasprintf("%s/saved", instance->data), *path = NULL;
     _auto_close_ int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
@@ -214,7 +214,7 @@ int saved_image_import(const struct instance *instance, const char *name, const 
     if (fd < 0)
         return fail_errno(err, "create an image in %s", folder);
     if (locate(instance, name, &path, err) < 0 ||
-        image_take_copy(source_fd, fd, reserve_mb, err) < 0)
+        image_take_copy(source_fd, voucher, fd, reserve_mb, err) < 0)
         return err->code;
     if (fsetxattr(fd, ROOT_NOTE, root, strlen(root), 0) < 0 || fsync(fd) < 0 ||
         linkat(fd, "", AT_FDCWD, path, AT_EMPTY_PATH) < 0)

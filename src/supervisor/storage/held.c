@@ -188,7 +188,7 @@ int image_allocate_like(int source_fd, int fd, int64_t reserve_mb, struct error 
     return 0;
 }
 
-int image_take_copy(int source_fd, int fd, int64_t reserve_mb, struct error *err)
+int image_take_copy(int source_fd, const struct voucher *voucher, int fd, int64_t reserve_mb, struct error *err)
 {
     struct stat source;
 
@@ -196,5 +196,5 @@ int image_take_copy(int source_fd, int fd, int64_t reserve_mb, struct error *err
         return fail(err, -EBADF, "the image to copy is not a regular file");
     if (ftruncate(fd, source.st_size) < 0)
         return fail_errno(err, "size the copy");
-    return image_allocate_like(source_fd, fd, reserve_mb, err) ?: image_copy(source_fd, fd, err);
+    return image_allocate_like(source_fd, fd, reserve_mb, err) ?: image_copy(source_fd, fd, err) ?: voucher_check(voucher, fd, err);
 }

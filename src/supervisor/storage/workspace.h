@@ -8,7 +8,7 @@
 
 #include "supervisor/instance.h"
 #include "supervisor/storage/image.h"
-#include "supervisor/transfer.h"
+#include "supervisor/storage/voucher.h"
 
 #define WORKSPACE_FILES IMAGE_SECRET_FOLDER "/files.1"
 
@@ -34,7 +34,7 @@ int workspace_image_delete(const char *path, struct error *err);
 int workspace_image_export(const char *path, const char *stamp, int64_t reserve_mb,
                            char ret_stamp[static TRANSFER_STAMP_SIZE], int *ret_fd,
                            struct error *err);
-int workspace_image_import(const char *path, int source_fd, int64_t reserve_mb,
+int workspace_image_import(const char *path, int source_fd, const struct voucher *voucher, int64_t reserve_mb,
                            char ret_stamp[static TRANSFER_STAMP_SIZE], struct error *err);
 int workspace_image_withdraw(const char *path, const char *stamp, struct error *err);
 

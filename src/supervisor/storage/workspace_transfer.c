@@ -74,7 +74,7 @@ int workspace_image_export(const char *path, const char *stamp, int64_t reserve_
     return 0;
 }
 
-int workspace_image_import(const char *path, int source_fd, int64_t reserve_mb,
+int workspace_image_import(const char *path, int source_fd, const struct voucher *voucher, int64_t reserve_mb,
                            char ret_stamp[static TRANSFER_STAMP_SIZE], struct error *err)
 {
     _cleanup_(image_remove_draft) char *draft = image_clear_draft(path);
@@ -82,7 +82,7 @@ int workspace_image_import(const char *path, int source_fd, int64_t reserve_mb,
 
     if ((held_open(path, true, &replaced, err) < 0 && err->code != -ENOENT) ||
         image_create(draft, 0, &image.fd, err) < 0 ||
-        image_take_copy(source_fd, image.fd, reserve_mb, err) < 0 ||
+        image_take_copy(source_fd, voucher, image.fd, reserve_mb, err) < 0 ||
         image_publish(image.fd, draft, path, err) < 0)
         return err->code;
     take_stamp(&image, 0, ret_stamp);
