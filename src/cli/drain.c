@@ -78,7 +78,8 @@ static int await_empty(struct store *store, struct node node, int64_t deadline, 
 static int set_draining(const struct instance_settings *settings, const char *which, bool draining,
                         struct store **ret_store, struct node *ret_node, struct error *err)
 {
-    if (admin_open(settings, ret_store, err) < 0 || node_find(*ret_store, which, ret_node, err) < 0 ||
+    if (admin_open(settings, ret_store, err) < 0 ||
+        node_find(*ret_store, which, ret_node, err) < 0 ||
         node_set_draining(*ret_store, ret_node->id, draining, err) < 0)
         return err->code;
     return 0;
@@ -112,7 +113,8 @@ static int run_undrain(const void *settings, char **args, struct error *err)
 static const struct option_spec drain_options[] = {
     {OPTION_GROUP, offsetof(struct drain_settings, instance), .group = instance_options},
     {OPTION_NUMBER, offsetof(struct drain_settings, wait_s), "wait", .placeholder = "SECONDS",
-     .fallback = "600", .max = INT32_MAX, .help = "Wait this long for it to be empty; 0 not at all"},
+     .fallback = "600", .max = INT32_MAX,
+     .help = "Wait this long for it to be empty; 0 not at all"},
     {0},
 };
 

@@ -78,7 +78,8 @@ int bucket_open(const struct bucket_settings *settings, struct bucket **ret_buck
         return fail(err, -EIO, "libcurl cannot start");
 
     bucket->url = slice_dup(location.bucket_url);
-    bucket->prefix = xasprintf("%.*s%s", SLICE_ARG(location.prefix), location.prefix.len ? "/" : "");
+    bucket->prefix =
+        xasprintf("%.*s%s", SLICE_ARG(location.prefix), location.prefix.len ? "/" : "");
     bucket->signing = xasprintf("aws:amz:%s:s3", settings->region);
     bucket->timeout_ms = 1000 * settings->timeout_s;
     pthread_mutex_init(&bucket->lock, NULL);
@@ -175,7 +176,10 @@ static int judge(CURLcode outcome, const struct exchange *exchange, struct error
     if (!s3_take_element(&complaint, "Code", &code) || !s3_is_plain(code))
         code = SLICE("no code");
     bool is_passing = status >= 500 || status == 429 || slice_is(code, "RequestTimeout");
-    return fail(err, slice_is(code, "NoSuchKey") ? -ENOENT : is_passing ? -EAGAIN : -EREMOTEIO,
+    return fail(err,
+                slice_is(code, "NoSuchKey") ? -ENOENT
+                : is_passing                ? -EAGAIN
+                                            : -EREMOTEIO,
                 "the object store answered %ld (%.*s)", status, SLICE_ARG(code));
 }
 

@@ -2,7 +2,8 @@
  * store. Without --object-store the pointer is NULL, and every function here then does nothing.
  * Safe from any thread, but not inside a transaction of the store.
  *
- * -EAGAIN means that the object store or another node is away, -EUCLEAN that an object is damaged. */
+ * -EAGAIN means that the object store or another node is away, -EUCLEAN that an object is damaged.
+ */
 #pragma once
 
 #include "base/options.h"

@@ -201,8 +201,7 @@ static int define(struct objects *objects, const char *name, const struct store_
 
     if (store_run(objects->store,
                   "INSERT INTO fetched_roots (node, name) VALUES ($1, $2) ON CONFLICT DO NOTHING",
-                  STORE_ARGS(STORE_TEXT(node_self()), STORE_TEXT(name)),
-                  err) < 0)
+                  STORE_ARGS(STORE_TEXT(node_self()), STORE_TEXT(name)), err) < 0)
         return err->code;
     return supervisor_template_define(objects->instance, name, definition, err);
 }
@@ -249,8 +248,7 @@ int roots_publish_missing(struct objects *objects, struct error *err)
         "SELECT name FROM template_roots t WHERE owner = $1"
         " AND EXISTS (SELECT 1 FROM template_builds b WHERE b.root = t.name AND b.status = $2)"
         " AND NOT EXISTS (SELECT 1 FROM shared_roots r WHERE r.name = t.name AND r.ready = 1)",
-        STORE_ARGS(STORE_TEXT(node_self()), STORE_INT(BUILD_READY)), &rows,
-        err);
+        STORE_ARGS(STORE_TEXT(node_self()), STORE_INT(BUILD_READY)), &rows, err);
     for (size_t i = 0; r != -EAGAIN && i < rows.count; i++)
         if ((r = root_publish(objects, store_row(&rows, i)->bytes.ptr, err)) < 0 && r != -EAGAIN)
             log_warning("template %s: %s", store_row(&rows, i)->bytes.ptr, err->message);
@@ -263,17 +261,18 @@ int roots_collect(struct objects *objects, struct error *err)
     const struct store_value node = STORE_TEXT(node_self());
     _auto_rows_ struct store_rows rows = {0};
 
-    int r = store_run(
-        objects->store,
-        "DELETE FROM shared_roots WHERE (name NOT LIKE '" DEFAULT_PREFIX "%' OR used_ms < $1)"
-        " AND NOT EXISTS (SELECT 1 FROM template_builds b"
-        "  WHERE b.root = shared_roots.name AND b.status <> $2)"
-        " AND NOT EXISTS (SELECT 1 FROM sandboxes s"
-        "  WHERE s.template = shared_roots.name AND " SANDBOX_NEEDS_TEMPLATE ")"
-        " AND NOT EXISTS (SELECT 1 FROM shelves v WHERE v.kind = $3 AND v.detail = shared_roots.name)",
-        STORE_ARGS(STORE_INT(clock_unix_ms() - DEFAULT_KEPT_MS), STORE_INT(BUILD_ERROR),
-                   STORE_INT(STOCK_STATE)),
-        err);
+    int r = store_run(objects->store,
+                      "DELETE FROM shared_roots WHERE (name NOT LIKE '" DEFAULT_PREFIX
+                      "%' OR used_ms < $1)"
+                      " AND NOT EXISTS (SELECT 1 FROM template_builds b"
+                      "  WHERE b.root = shared_roots.name AND b.status <> $2)"
+                      " AND NOT EXISTS (SELECT 1 FROM sandboxes s"
+                      "  WHERE s.template = shared_roots.name AND " SANDBOX_NEEDS_TEMPLATE ")"
+                      " AND NOT EXISTS (SELECT 1 FROM shelves v WHERE v.kind = $3 AND v.detail = "
+                      "shared_roots.name)",
+                      STORE_ARGS(STORE_INT(clock_unix_ms() - DEFAULT_KEPT_MS),
+                                 STORE_INT(BUILD_ERROR), STORE_INT(STOCK_STATE)),
+                      err);
     if (r >= 0)
         r = store_query(objects->store,
                         "SELECT name FROM fetched_roots f WHERE node = $1"

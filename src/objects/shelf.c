@@ -60,7 +60,8 @@ static size_t name_of(const struct shelf *shelf, const struct chunk *chunk,
     char hex[(2 * CHUNK_DIGEST_SIZE) + 1];
 
     sodium_bin2hex(hex, sizeof hex, chunk->digest, sizeof chunk->digest);
-    return (size_t)snprintf(name, NAME_SIZE, FOLDER "%" PRIu32 "-%s", shelf->id, chunk->serial, hex);
+    return (size_t)snprintf(name, NAME_SIZE, FOLDER "%" PRIu32 "-%s", shelf->id, chunk->serial,
+                            hex);
 }
 
 static int put(const struct shelf *shelf, const struct chunk *chunk, struct slice plain,

@@ -46,24 +46,25 @@ int state_publish(struct objects *objects, const char *saved_id, struct error *e
                ?: stock_store(objects, &stock, image, root, err);
 }
 
-static int await_stock(struct objects *objects, const char *saved_id,
-                       struct stock *stock, struct error *err)
+static int await_stock(struct objects *objects, const char *saved_id, struct stock *stock,
+                       struct error *err)
 {
     for (int64_t deadline = deadline_in(AWAIT_MS);; clock_sleep_ms(POLL_MS)) {
         _auto_rows_ struct store_rows rows = {0};
 
-        int r = store_query(objects->store,
-                            "SELECT v.isolation, v.node, n.name, coalesce(n.state, $2)"
-                            " FROM saved_states v LEFT JOIN nodes n ON n.id = v.node WHERE v.id = $1",
-                            STORE_ARGS(STORE_TEXT(saved_id), STORE_INT(NODE_DEAD)), &rows, err);
+        int r =
+            store_query(objects->store,
+                        "SELECT v.isolation, v.node, n.name, coalesce(n.state, $2)"
+                        " FROM saved_states v LEFT JOIN nodes n ON n.id = v.node WHERE v.id = $1",
+                        STORE_ARGS(STORE_TEXT(saved_id), STORE_INT(NODE_DEAD)), &rows, err);
         if (r <= 0)
             return r < 0 ? r : fail(err, -ENOENT, "its saved state has been deleted");
 
         const struct store_value *row = store_row(&rows, 0);
         const char *maker = row[2].bytes.len ? row[2].bytes.ptr : row[1].bytes.ptr;
         if (row[0].number == ISOLATION_MICROVM)
-            return fail(err, -EAGAIN,
-                        "a VM can be restored only on node %s, which saved it", maker);
+            return fail(err, -EAGAIN, "a VM can be restored only on node %s, which saved it",
+                        maker);
         if ((r = stock_find(objects, STOCK_STATE, saved_id, stock, err)) != 0)
             return r < 0 ? r : 0;
         if (row[3].number == NODE_DEAD || clock_now_ms() > deadline ||

@@ -13,7 +13,9 @@
 #include "vault/vault.h"
 
 #define KEY_PURPOSE "shelf-key-1/%s"
-#define SELECT "SELECT id, sealed_key, serial, chunk_count, digest, epoch, detail, kind, voucher FROM shelves"
+#define SELECT                                                                               \
+    "SELECT id, sealed_key, serial, chunk_count, digest, epoch, detail, kind, voucher FROM " \
+    "shelves"
 
 #define HOUR_MS ((int64_t)60 * 60 * 1000)
 #define SWEEP_AFTER_PERIODS 6
@@ -126,7 +128,8 @@ int stock_store(struct objects *objects, struct stock *stock, int fd, const char
         STORE_ARGS(STORE_TEXT(stock->shelf.id), STORE_INT(stock->epoch), STORE_INT(next.serial),
                    STORE_INT(next.chunk_count), STORE_BLOB(next.digest, sizeof next.digest),
                    STORE_TEXT(detail), STORE_INT(clock_unix_ms()),
-                   STORE_INT(clock_unix_ms() + SWEEP_AFTER_PERIODS * objects->sync_ms), STORE_TEXT(stock->voucher)),
+                   STORE_INT(clock_unix_ms() + SWEEP_AFTER_PERIODS * objects->sync_ms),
+                   STORE_TEXT(stock->voucher)),
         err);
     if (r <= 0)
         return r < 0 ? r : fail(err, -ESTALE, "another node has taken it over, or it was deleted");
@@ -179,9 +182,9 @@ static int sweep(struct objects *objects, const struct store_value *row, struct 
     int64_t now = clock_unix_ms();
 
     /* Putting it off keeps other nodes away, and brings it back if this one fails. */
-    int r = store_run(
-        objects->store, "UPDATE shelves SET sweep_ms = $2 WHERE id = $1 AND sweep_ms <= $3",
-        STORE_ARGS(row[0], STORE_INT(now + SWEEP_RETRY_MS), STORE_INT(now)), err);
+    int r = store_run(objects->store,
+                      "UPDATE shelves SET sweep_ms = $2 WHERE id = $1 AND sweep_ms <= $3",
+                      STORE_ARGS(row[0], STORE_INT(now + SWEEP_RETRY_MS), STORE_INT(now)), err);
     if (r <= 0)
         return r;
     if (read_row(objects, row, &stock, err) < 0 ||
@@ -191,12 +194,12 @@ static int sweep(struct objects *objects, const struct store_value *row, struct 
     if (is_dropped)
         return store_run(objects->store, "DELETE FROM shelves WHERE id = $1 AND stored_ms < $2",
                          STORE_ARGS(row[0], STORE_INT(now - DROPPED_LINGER_MS)), err);
-    return store_run(objects->store,
-                     "UPDATE shelves SET sweep_ms = CASE serial WHEN $2 THEN 0"
-                     " ELSE CAST($3 AS BIGINT) END WHERE id = $1 AND kind = $4",
-                     STORE_ARGS(row[0], row[2],
-                                STORE_INT(now + SWEEP_AFTER_PERIODS * objects->sync_ms), row[7]),
-                     err);
+    return store_run(
+        objects->store,
+        "UPDATE shelves SET sweep_ms = CASE serial WHEN $2 THEN 0"
+        " ELSE CAST($3 AS BIGINT) END WHERE id = $1 AND kind = $4",
+        STORE_ARGS(row[0], row[2], STORE_INT(now + SWEEP_AFTER_PERIODS * objects->sync_ms), row[7]),
+        err);
 }
 
 int stock_collect(struct objects *objects, struct error *err)

@@ -11,7 +11,7 @@ struct turn {
 };
 
 /* Holds the turn until the end of the enclosing block. */
-#define WITH_TURN(what)                                                   \
+#define WITH_TURN(what)                                               \
     _cleanup_(turn_end) struct turn turn_of_block = {.name = (what)}; \
     turn_take(&turn_of_block)
 

@@ -5,7 +5,7 @@
 
 #define TRANSFER_STAMP_SIZE TEMPLATE_PIN_SIZE
 #define VOUCHER_SIZE LAYER_ID_SIZE /* see storage/voucher.h; it travels in a layer's id */
-#define STAMP_OF_MOUNTED 'm' /* its first letter */
+#define STAMP_OF_MOUNTED 'm'       /* its first letter */
 
 struct root_outline {
     char name[TEMPLATE_NAME_SIZE]; /* empty if it is only a default template */

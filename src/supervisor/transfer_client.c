@@ -22,7 +22,8 @@ static int ask(const struct instance *instance, struct question question, struct
     _auto_close_ int fd = -1;
 
     if (!slice_copy(slice_of(question.about.saved_id), request->saved.id, SAVED_ID_SIZE) ||
-        !slice_copy(slice_of(question.about.template_name), request->spec.template_name, TEMPLATE_NAME_SIZE) ||
+        !slice_copy(slice_of(question.about.template_name), request->spec.template_name,
+                    TEMPLATE_NAME_SIZE) ||
         !slice_copy(slice_of(question.digest), request->layer.id, LAYER_ID_SIZE))
         return fail(err, -EINVAL, "a name in the request is too long");
     request->enabled = question.ret_voucher != NULL;
@@ -58,8 +59,9 @@ int supervisor_workspace_export(const struct instance *instance, const char *id,
     return 0;
 }
 
-int supervisor_workspace_import(const struct instance *instance, const char *id, int fd, const char *voucher,
-                                char ret_stamp[static TRANSFER_STAMP_SIZE], struct error *err)
+int supervisor_workspace_import(const struct instance *instance, const char *id, int fd,
+                                const char *voucher, char ret_stamp[static TRANSFER_STAMP_SIZE],
+                                struct error *err)
 {
     const struct call call = {REQUEST_WORKSPACE_IMPORT, .workspace = id, .input = &fd};
     return ask(instance, (struct question){call, .digest = voucher, .ret_stamp = ret_stamp}, err);
@@ -72,14 +74,20 @@ int supervisor_workspace_withdraw(const struct instance *instance, const char *i
     return ask(instance, (struct question){call}, err);
 }
 
-int supervisor_state_export(const struct instance *instance, const char *saved_id, int *ret_fd, char *ret_voucher,
-                            struct error *err)
+int supervisor_state_export(const struct instance *instance, const char *saved_id, int *ret_fd,
+                            char *ret_voucher, struct error *err)
 {
-    return ask(instance, (struct question){{REQUEST_SAVED_EXPORT}, {.saved_id = saved_id}, .ret_fd = ret_fd, .ret_voucher = ret_voucher}, err);
+    return ask(instance,
+               (struct question){{REQUEST_SAVED_EXPORT},
+                                 {.saved_id = saved_id},
+                                 .ret_fd = ret_fd,
+                                 .ret_voucher = ret_voucher},
+               err);
 }
 
 int supervisor_state_import(const struct instance *instance, const char *saved_id,
-                            const char *template_name, int fd, const char *voucher, struct error *err)
+                            const char *template_name, int fd, const char *voucher,
+                            struct error *err)
 {
     const struct call call = {REQUEST_SAVED_IMPORT, .input = &fd};
     return ask(instance, (struct question){call, {template_name, saved_id}, voucher}, err);

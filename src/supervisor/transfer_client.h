@@ -17,18 +17,20 @@ struct workspace_export {
 int supervisor_workspace_export(const struct instance *instance, const char *id, const char *stamp,
                                 struct workspace_export *ret_export, struct error *err);
 /* Replaces the image, if there is one. */
-int supervisor_workspace_import(const struct instance *instance, const char *id, int fd, const char *voucher,
-                                char ret_stamp[static TRANSFER_STAMP_SIZE], struct error *err);
+int supervisor_workspace_import(const struct instance *instance, const char *id, int fd,
+                                const char *voucher, char ret_stamp[static TRANSFER_STAMP_SIZE],
+                                struct error *err);
 /* Deletes the image. -EBUSY if it is in use; -ESTALE if it has changed since `stamp`. */
 int supervisor_workspace_withdraw(const struct instance *instance, const char *id,
                                   const char *stamp, struct error *err);
 
 /* It is quick if `ret_voucher` is NULL. */
-int supervisor_state_export(const struct instance *instance, const char *saved_id, int *ret_fd, char *ret_voucher,
-                            struct error *err);
+int supervisor_state_export(const struct instance *instance, const char *saved_id, int *ret_fd,
+                            char *ret_voucher, struct error *err);
 /* `template_name` must have the files of the template that it was saved on. */
 int supervisor_state_import(const struct instance *instance, const char *saved_id,
-                            const char *template_name, int fd, const char *voucher, struct error *err);
+                            const char *template_name, int fd, const char *voucher,
+                            struct error *err);
 
 /* The template that a saved state lies on, if it is given and says; or else the one named. */
 struct root_source {

@@ -107,7 +107,9 @@ static int export_state(const struct instance *instance, struct errand *errand, 
 
     if (saved_image_export(instance, voucher.name, &errand->result_fd, err) < 0)
         return err->code;
-    return errand->request->enabled ? voucher_make(&voucher, errand->result_fd, errand->reply.layer.id, err) : 0;
+    return errand->request->enabled
+               ? voucher_make(&voucher, errand->result_fd, errand->reply.layer.id, err)
+               : 0;
 }
 
 static int import_state(const struct supervisor *supervisor, const struct errand *errand,
@@ -130,17 +132,22 @@ static int move_workspace(const struct supervisor *supervisor, struct errand *er
     const struct supervisor_request *request = errand->request;
     const int64_t reserve_mb = supervisor->settings->disk_reserve_mb;
     _auto_free_ char *path = workspace_image_path(supervisor->site.instance, request->workspace.id);
-    const struct voucher voucher = {supervisor->site.instance, "workspace", request->workspace.id, request->layer.id};
+    const struct voucher voucher = {supervisor->site.instance, "workspace", request->workspace.id,
+                                    request->layer.id};
 
     if (!path)
         return fail(err, -EINVAL, "the id of the workspace is malformed");
     switch (request->kind) {
     case REQUEST_WORKSPACE_EXPORT:
-        if (workspace_image_export(path, request->path, reserve_mb, errand->reply.pin, &errand->result_fd, err) < 0)
+        if (workspace_image_export(path, request->path, reserve_mb, errand->reply.pin,
+                                   &errand->result_fd, err) < 0)
             return err->code;
-        return errand->result_fd < 0 ? 0 : voucher_make(&voucher, errand->result_fd, errand->reply.layer.id, err);
+        return errand->result_fd < 0
+                   ? 0
+                   : voucher_make(&voucher, errand->result_fd, errand->reply.layer.id, err);
     case REQUEST_WORKSPACE_IMPORT:
-        return workspace_image_import(path, errand->fd, &voucher, reserve_mb, errand->reply.pin, err);
+        return workspace_image_import(path, errand->fd, &voucher, reserve_mb, errand->reply.pin,
+                                      err);
     default:
         return workspace_image_withdraw(path, request->path, err);
     }

@@ -37,8 +37,9 @@ static int check_held(struct store *store, const char *id, struct error *err)
 {
     _auto_rows_ struct store_rows rows = {0};
 
-    int r = store_query(store, "SELECT 1 FROM workspaces WHERE id = $1 AND node = $2 AND absent = 0",
-                        STORE_ARGS(STORE_TEXT(id), STORE_TEXT(node_self())), &rows, err);
+    int r =
+        store_query(store, "SELECT 1 FROM workspaces WHERE id = $1 AND node = $2 AND absent = 0",
+                    STORE_ARGS(STORE_TEXT(id), STORE_TEXT(node_self())), &rows, err);
     return r < 0 ? r : r == 0 ? fail(err, -ESTALE, "it is not on this node") : 0;
 }
 
@@ -60,7 +61,8 @@ int sync_image(struct workspaces *all, const char *id, struct sync_outcome *ret_
     /* The epoch is read first: a change of owner then fails either the check or the commit. */
     int r = stock_find(all->objects, STOCK_WORKSPACE, id, &stock, err);
     if (r == 0)
-        r = check_held(all->store, id, err) ?: stock_open(all->objects, STOCK_WORKSPACE, id, &stock, err);
+        r = check_held(all->store, id, err)
+                ?: stock_open(all->objects, STOCK_WORKSPACE, id, &stock, err);
     if (r < 0 || check_held(all->store, id, err) < 0)
         return err->code;
 

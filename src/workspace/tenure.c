@@ -26,13 +26,13 @@ static int read_title(struct store *store, const char *id, struct title *ret_tit
 {
     _auto_rows_ struct store_rows rows = {0};
 
-    int r = store_query(store,
-                        "SELECT w.node, coalesce(n.name, w.node), w.absent, coalesce(n.state, $2),"
-                        " w.wanted_by, coalesce(s.serial, 0) FROM workspaces w"
-                        " LEFT JOIN nodes n ON n.id = w.node"
-                        " LEFT JOIN shelves s ON s.kind = $3 AND s.subject = w.id WHERE w.id = $1",
-                        STORE_ARGS(STORE_TEXT(id), STORE_INT(NODE_DEAD), STORE_INT(STOCK_WORKSPACE)),
-                        &rows, err);
+    int r = store_query(
+        store,
+        "SELECT w.node, coalesce(n.name, w.node), w.absent, coalesce(n.state, $2),"
+        " w.wanted_by, coalesce(s.serial, 0) FROM workspaces w"
+        " LEFT JOIN nodes n ON n.id = w.node"
+        " LEFT JOIN shelves s ON s.kind = $3 AND s.subject = w.id WHERE w.id = $1",
+        STORE_ARGS(STORE_TEXT(id), STORE_INT(NODE_DEAD), STORE_INT(STOCK_WORKSPACE)), &rows, err);
     if (r <= 0)
         return r < 0 ? r : fail(err, -ENOENT, "it has been deleted");
 
@@ -102,7 +102,8 @@ static int acquire(struct store *store, const char *id, bool needs_files, struct
         if (clock_now_ms() > deadline)
             return fail(err, -EAGAIN, "node %s has not handed it over", title->node_name);
         if (title->is_orphaned) {
-            r = store_begin(store, err) ?: store_end(store, inherit(store, id, needs_files, err), err);
+            r = store_begin(store, err)
+                    ?: store_end(store, inherit(store, id, needs_files, err), err);
         } else if (title->is_wanted) {
             has_asked = true;
             clock_sleep_ms(POLL_MS);

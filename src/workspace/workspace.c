@@ -6,12 +6,12 @@
 
 #include "base/log.h"
 #include "base/random.h"
+#include "objects/turn.h"
 #include "supervisor/client.h"
 #include "vault/vault.h"
 #include "workspace/keeper.h"
 #include "workspace/sync.h"
 #include "workspace/tenure.h"
-#include "objects/turn.h"
 
 #define CUSTOMER_KEY_MIN 32 /* it is hashed, not stretched, so it must be long and random */
 #define PURPOSE_SIZE (sizeof "workspace/" + WORKSPACE_ID_SIZE)
@@ -125,7 +125,8 @@ static int make_image(struct workspaces *all, const struct workspace *workspace,
     if (supervisor_workspace_create(all->instance, workspace->id, key.bytes, workspace->size_mb,
                                     err) < 0)
         return explain(workspace, err);
-    return sync_now(all, workspace->id, err) ?: catalogue_set_ready(all->store, workspace, buffer_slice(&sealed), err);
+    return sync_now(all, workspace->id, err)
+               ?: catalogue_set_ready(all->store, workspace, buffer_slice(&sealed), err);
 }
 
 int workspace_create(struct workspaces *all, const char *team_id, const char *name,

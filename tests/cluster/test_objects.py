@@ -339,7 +339,9 @@ def test_a_workspace_comes_to_the_node_that_needs_it_unless_in_use(site):
     # A team's workspaces gather on one node, so one is sent away as another node would ask for it.
     away = site.other(site.holder(first))
     second.write_file("/note", "brought")
-    site.cluster.query(f"UPDATE workspaces SET wanted_by = '{away.id}' WHERE id = '{second.volume_id}'")
+    site.cluster.query(
+        f"UPDATE workspaces SET wanted_by = '{away.id}' WHERE id = '{second.volume_id}'"
+    )
     wait_until(lambda: site.holder(second) is away, "the hand-over", timeout=60)
     both = {"/a": first.name, "/b": second.name}
 

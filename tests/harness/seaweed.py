@@ -29,7 +29,9 @@ class Seaweed:
         self.network = network
         self.folder = Path(tempfile.mkdtemp(prefix="areia-seaweed-", dir="/var/tmp"))
         self.secret, self.credentials = secrets.token_hex(16), self.folder / "credentials"
-        self.credentials.write_text(f"AWS_ACCESS_KEY_ID=areia\nAWS_SECRET_ACCESS_KEY={self.secret}\n")
+        self.credentials.write_text(
+            f"AWS_ACCESS_KEY_ID=areia\nAWS_SECRET_ACCESS_KEY={self.secret}\n"
+        )
         self.flags: tuple[str | Path, ...] = (
             *("--object-store", f"http://{address}:8333/{BUCKET}/{PREFIX}"),
             *("--object-store-credentials", self.credentials),
@@ -38,7 +40,13 @@ class Seaweed:
         identity = {"name": "areia", "credentials": keys, "actions": ["Read", "Write", "List"]}
         (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
 
-        command = [WEED, "server", f"-dir={self.folder}", "-ip=127.0.0.1", "-master.telemetry=false"]
+        command = [
+            WEED,
+            "server",
+            f"-dir={self.folder}",
+            "-ip=127.0.0.1",
+            "-master.telemetry=false",
+        ]
         command += ["-master.peers=none", "-master.volumeSizeLimitMB=4096", "-volume.max=32"]
         command += ["-s3", f"-s3.ip.bind={address}", "-s3.config=s3.json", "-s3.port.iceberg=0"]
         command += [f"-{part}.localSocket={self.folder}/{part}.sock" for part in ("s3", "filer")]

@@ -176,7 +176,8 @@ static void credentials_are_read_as_people_save_them(void **state)
         "AWS_ACCESS_KEY_ID=id\nAWS_SECRET_ACCESS_KEY=a/b=",
         "\xEF\xBB\xBF"
         "export AWS_ACCESS_KEY_ID='id'\r\nexport AWS_SECRET_ACCESS_KEY=\"a/b=\" \r\n\r\n",
-        "[default]\n# aws_access_key_id = old\naws_access_key_id = id\naws_secret_access_key = a/b=",
+        "[default]\n# aws_access_key_id = old\naws_access_key_id = id\naws_secret_access_key = "
+        "a/b=",
     };
 
     (void)state;

@@ -12,8 +12,8 @@
 #define ROUND_MS 1000
 #define RETRY_MS 5000
 
-#define CAN_BE_INHERITED                                                   \
-    "cause = 0 AND depth >= $3 AND isolation <> $4" \
+#define CAN_BE_INHERITED                                   \
+    "cause = 0 AND depth >= $3 AND isolation <> $4"        \
     " AND node IN (SELECT id FROM nodes WHERE state = $5)" \
     " AND EXISTS (SELECT 1 FROM nodes WHERE id = $2 AND isolations <> 0)"
 #define INHERITANCE_ARGS STORE_INT(DEPTH_DISK), STORE_INT(ISOLATION_MICROVM), STORE_INT(NODE_DEAD)
@@ -35,9 +35,9 @@ static int adopt(struct sandboxes *all, const char *id, struct error *err)
                         " ((node = $2 AND cause = 0 AND depth >= $3) OR (" CAN_BE_INHERITED "))",
                         args, &rows, err);
     if (r > 0 && !slice_is(store_row(&rows, 0)->bytes, node_self()))
-        r = store_run_durably(
-            all->store, "UPDATE sandboxes SET node = $2 WHERE id = $1 AND " CAN_BE_INHERITED, args,
-            err);
+        r = store_run_durably(all->store,
+                              "UPDATE sandboxes SET node = $2 WHERE id = $1 AND " CAN_BE_INHERITED,
+                              args, err);
     if (r > 0)
         r = record_load(all->store, id, &record, err);
     return r <= 0 ? r : sandbox_adopt(all, &record, err) ?: 1;
@@ -88,12 +88,13 @@ static int take_in_due(struct sandboxes *all, struct error *err)
     _auto_rows_ struct store_rows ids = {0};
     int worst = 0;
 
-    if (store_query(all->store,
-                    "SELECT id FROM sandboxes WHERE cause = 0 AND depth <> 0"
-                    " AND (resume_s > 0 OR expires_ms BETWEEN 1 AND $1)"
-                    " AND (node = $2 OR (" CAN_BE_INHERITED ")) ORDER BY end_ms LIMIT 256",
-                    STORE_ARGS(STORE_INT(clock_unix_ms()), STORE_TEXT(node_self()), INHERITANCE_ARGS),
-                    &ids, err) < 0)
+    if (store_query(
+            all->store,
+            "SELECT id FROM sandboxes WHERE cause = 0 AND depth <> 0"
+            " AND (resume_s > 0 OR expires_ms BETWEEN 1 AND $1)"
+            " AND (node = $2 OR (" CAN_BE_INHERITED ")) ORDER BY end_ms LIMIT 256",
+            STORE_ARGS(STORE_INT(clock_unix_ms()), STORE_TEXT(node_self()), INHERITANCE_ARGS), &ids,
+            err) < 0)
         return err->code;
 
     for (size_t i = 0; i < ids.count && !all->is_draining; i++) {

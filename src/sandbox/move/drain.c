@@ -34,8 +34,8 @@ static void report(struct drain *drain, const char *id, const struct error *err)
 }
 
 /* What shares a workspace must meet again, so all that a team has with one goes the same way. */
-static int choose_target(struct sandboxes *all, const struct sandbox_spec *spec, const char *team_id,
-                         struct node *ret_node, struct error *err)
+static int choose_target(struct sandboxes *all, const struct sandbox_spec *spec,
+                         const char *team_id, struct node *ret_node, struct error *err)
 {
     const struct placement wanted = {
         .template_root = *spec->template_name && !team_id ? spec->template_name : NULL,
@@ -125,15 +125,16 @@ static int move_sandboxes(struct drain *drain, bool with_mounts, bool may_give, 
 {
     _auto_rows_ struct store_rows ids = {0};
 
-    int r = store_query(
-        drain->all->store,
-        "SELECT id FROM sandboxes s WHERE node = $1 AND cause = 0 AND ready = 1"
-        " AND CASE mounts WHEN '[]' THEN 0 ELSE 1 END = $2 AND isolation <> $3"
-        " AND NOT EXISTS (SELECT 1 FROM tasks t WHERE t.id = s.payer_task_id AND t.status = 'running')"
-        " AND NOT EXISTS (SELECT 1 FROM template_builds b WHERE b.sandbox_id = s.id AND b.status = $4)",
-        STORE_ARGS(STORE_TEXT(node_self()), STORE_INT(with_mounts), STORE_INT(ISOLATION_MICROVM),
-                   STORE_INT(BUILD_BUILDING)),
-        &ids, err);
+    int r = store_query(drain->all->store,
+                        "SELECT id FROM sandboxes s WHERE node = $1 AND cause = 0 AND ready = 1"
+                        " AND CASE mounts WHEN '[]' THEN 0 ELSE 1 END = $2 AND isolation <> $3"
+                        " AND NOT EXISTS (SELECT 1 FROM tasks t WHERE t.id = s.payer_task_id AND "
+                        "t.status = 'running')"
+                        " AND NOT EXISTS (SELECT 1 FROM template_builds b WHERE b.sandbox_id = "
+                        "s.id AND b.status = $4)",
+                        STORE_ARGS(STORE_TEXT(node_self()), STORE_INT(with_mounts),
+                                   STORE_INT(ISOLATION_MICROVM), STORE_INT(BUILD_BUILDING)),
+                        &ids, err);
     for (size_t i = 0; i < ids.count; i++)
         move_sandbox(drain, store_row(&ids, i)->bytes, with_mounts, may_give);
     return r;
@@ -153,7 +154,8 @@ static int move_workspaces(struct drain *drain, struct error *err)
         struct error one;
 
         if ((choose_target(drain->all, &(struct sandbox_spec){0}, row[1].bytes.ptr, &target, &one)
-                 ?: tenure_hand_over(drain->all->workspaces, row[0].bytes.ptr, target.id, &one)) < 0 &&
+                 ?: tenure_hand_over(drain->all->workspaces, row[0].bytes.ptr, target.id, &one)) <
+                0 &&
             one.code != -ETXTBSY)
             report(drain, row[0].bytes.ptr, &one);
     }
@@ -174,8 +176,8 @@ static int run_round(struct drain *drain, struct error *err)
         json_object_clear(drain->unfit);
         return 0;
     }
-    if (move_sandboxes(drain, false, true, err) < 0 || move_sandboxes(drain, true, false, err) < 0 ||
-        move_workspaces(drain, err) < 0)
+    if (move_sandboxes(drain, false, true, err) < 0 ||
+        move_sandboxes(drain, true, false, err) < 0 || move_workspaces(drain, err) < 0)
         return err->code;
     return move_sandboxes(drain, true, true, err);
 }

@@ -206,7 +206,8 @@ int saved_image_export(const struct instance *instance, const char *name, int *r
 
 /* A copy, because the caller can still write to its file. */
 int saved_image_import(const struct instance *instance, const char *name, const char *root,
-                       int source_fd, const struct voucher *voucher, int64_t reserve_mb, struct error *err)
+                       int source_fd, const struct voucher *voucher, int64_t reserve_mb,
+                       struct error *err)
 {
     _auto_free_ char *folder = xasprintf("%s/saved", instance->data), *path = NULL;
     _auto_close_ int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);

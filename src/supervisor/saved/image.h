@@ -64,7 +64,8 @@ char *saved_image_root(const struct instance *instance, const char *name);
 int saved_image_export(const struct instance *instance, const char *name, int *ret_fd,
                        struct error *err);
 int saved_image_import(const struct instance *instance, const char *name, const char *root,
-                       int source_fd, const struct voucher *voucher, int64_t reserve_mb, struct error *err);
+                       int source_fd, const struct voucher *voucher, int64_t reserve_mb,
+                       struct error *err);
 
 int saved_image_delete(const struct instance *instance, const char *name, struct error *err);
 int saved_image_next(const struct instance *instance, const char *after,

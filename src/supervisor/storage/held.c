@@ -188,7 +188,8 @@ int image_allocate_like(int source_fd, int fd, int64_t reserve_mb, struct error 
     return 0;
 }
 
-int image_take_copy(int source_fd, const struct voucher *voucher, int fd, int64_t reserve_mb, struct error *err)
+int image_take_copy(int source_fd, const struct voucher *voucher, int fd, int64_t reserve_mb,
+                    struct error *err)
 {
     struct stat source;
 

@@ -37,7 +37,8 @@ int image_allocate(int fd, off_t size, int64_t reserve_mb, struct error *err);
 /* Takes the space first, so that copies made at the same time cannot each count on it. */
 int image_allocate_like(int source_fd, int fd, int64_t reserve_mb, struct error *err);
 /* Gives an empty file the size and the contents of a regular one, and then checks that copy. */
-int image_take_copy(int source_fd, const struct voucher *voucher, int fd, int64_t reserve_mb, struct error *err);
+int image_take_copy(int source_fd, const struct voucher *voucher, int fd, int64_t reserve_mb,
+                    struct error *err);
 
 /* The path for a draft. It calls off whatever else is making this image, for that can no longer
  * rename its draft. */

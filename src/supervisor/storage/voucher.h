@@ -1,6 +1,7 @@
 /* The host's kernel mounts an image, and CRIU restores what is in it as root, so an image is taken
  * only if some supervisor of the cluster vouched for it. A voucher is a keyed BLAKE2b of its kind,
- * its name and its bytes. The key comes from the seed, which the gateway forgets along with root. */
+ * its name and its bytes. The key comes from the seed, which the gateway forgets along with root.
+ */
 #pragma once
 
 #include "supervisor/instance.h"

@@ -97,8 +97,8 @@ static int grow_unused(const char *path, const struct held *image, uint32_t size
     _auto_close_ int fd = -1;
     off_t size = (off_t)(size_mb * MIB);
 
-    if (image_create(draft, size_mb, &fd, err) < 0 || image_allocate(fd, size, reserve_mb, err) < 0 ||
-        image_copy(image->fd, fd, err) < 0)
+    if (image_create(draft, size_mb, &fd, err) < 0 ||
+        image_allocate(fd, size, reserve_mb, err) < 0 || image_copy(image->fd, fd, err) < 0)
         return err->code;
     /* e2fsck ends with 1 when it has mended something, and resize2fs judges the outcome. */
     (void)subprocess_run((const char *[]){"e2fsck", "-fp", draft, NULL}, -1, err);
@@ -120,7 +120,8 @@ int workspace_image_grow(const char *path, uint32_t size_mb, int64_t reserve_mb,
 
     if (image.loop.fd >= 0) {
         /* Without CAP_SYS_RESOURCE, only an unmounted file system can grow. */
-        int r = image_allocate(image.fd, size, reserve_mb, err) ?: grow_in_use(&image, size_mb, err);
+        int r =
+            image_allocate(image.fd, size, reserve_mb, err) ?: grow_in_use(&image, size_mb, err);
         if (r != -EPERM)
             return r;
         if (ftruncate(image.fd, image.file.st_size) < 0 ||

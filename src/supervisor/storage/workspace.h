@@ -34,8 +34,9 @@ int workspace_image_delete(const char *path, struct error *err);
 int workspace_image_export(const char *path, const char *stamp, int64_t reserve_mb,
                            char ret_stamp[static TRANSFER_STAMP_SIZE], int *ret_fd,
                            struct error *err);
-int workspace_image_import(const char *path, int source_fd, const struct voucher *voucher, int64_t reserve_mb,
-                           char ret_stamp[static TRANSFER_STAMP_SIZE], struct error *err);
+int workspace_image_import(const char *path, int source_fd, const struct voucher *voucher,
+                           int64_t reserve_mb, char ret_stamp[static TRANSFER_STAMP_SIZE],
+                           struct error *err);
 int workspace_image_withdraw(const char *path, const char *stamp, struct error *err);
 
 /* Removes what a create or a copy that was cut off has left. */

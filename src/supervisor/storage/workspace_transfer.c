@@ -46,7 +46,8 @@ static int copy_out(const char *path, struct held *image, int64_t reserve_mb, in
     if (fd < 0 || ftruncate(fd, image->file.st_size) < 0)
         return fail_errno(err, "make a copy of the workspace");
     if (image_allocate_like(image->fd, fd, reserve_mb, err) < 0 ||
-        (image->loop.fd >= 0 ? held_copy_frozen(image, fd, err) : image_copy(image->fd, fd, err)) < 0)
+        (image->loop.fd >= 0 ? held_copy_frozen(image, fd, err) : image_copy(image->fd, fd, err)) <
+            0)
         return err->code;
     *ret_fd = take_fd(&fd);
     return 0;
@@ -74,8 +75,9 @@ int workspace_image_export(const char *path, const char *stamp, int64_t reserve_
     return 0;
 }
 
-int workspace_image_import(const char *path, int source_fd, const struct voucher *voucher, int64_t reserve_mb,
-                           char ret_stamp[static TRANSFER_STAMP_SIZE], struct error *err)
+int workspace_image_import(const char *path, int source_fd, const struct voucher *voucher,
+                           int64_t reserve_mb, char ret_stamp[static TRANSFER_STAMP_SIZE],
+                           struct error *err)
 {
     _cleanup_(image_remove_draft) char *draft = image_clear_draft(path);
     _auto_held_ struct held replaced = NOT_HELD, image = NOT_HELD;
