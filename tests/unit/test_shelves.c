@@ -39,7 +39,7 @@ int bucket_get(struct bucket *bucket, const char *key, struct buffer *bytes, str
 
     (void)bucket;
     if (!json_object_get(contents, key))
-        return fail(failure, -ENOENT, "no such key");
+        return failure->code = -ENOENT;
     return buffer_append(bytes, json_slice(json_object_get(contents, key))) ? 0 : -EFBIG;
 }
 
