@@ -9,7 +9,7 @@
 bool s3_is_plain(struct slice key)
 {
     for (size_t i = 0; i < key.len; i++)
-        if (!isalnum((unsigned char)key.ptr[i]) && !memchr("-_./", key.ptr[i], 4))
+        if (!isalnum((unsigned char)key.ptr[i]) && !(key.ptr[i] && strchr("-_./", key.ptr[i])))
             return false;
     return true;
 }
@@ -64,12 +64,14 @@ int s3_parse_credentials(struct slice text, struct s3_credentials *credentials, 
             continue;
 
         name = slice_trim(name);
-        char *field = slice_is_nocase(name, "aws_access_key_id")       ? credentials->id
-                      : slice_is_nocase(name, "aws_secret_access_key") ? credentials->secret
-                                                                       : NULL;
-        if (field && *field)
+        bool is_id = slice_is_nocase(name, "aws_access_key_id");
+        if (!is_id && !slice_is_nocase(name, "aws_secret_access_key"))
+            continue;
+
+        char *field = is_id ? credentials->id : credentials->secret;
+        if (*field)
             return fail(err, -EINVAL, "it sets %.*s twice; keep one profile", SLICE_ARG(name));
-        if (field && !slice_copy(unquoted(slice_trim(line)), field, S3_CREDENTIAL_SIZE))
+        if (!slice_copy(unquoted(slice_trim(line)), field, S3_CREDENTIAL_SIZE))
             return fail(err, -EINVAL, "its %.*s is too long", SLICE_ARG(name));
     }
     if (!*credentials->id || !*credentials->secret)
