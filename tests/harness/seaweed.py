@@ -41,7 +41,7 @@ class Seaweed:
         (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
 
         command = [
-            WEED,
+            str(WEED),
             "server",
             f"-dir={self.folder}",
             "-ip=127.0.0.1",
