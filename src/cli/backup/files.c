@@ -57,6 +57,15 @@ int backup_digest(const char *path, json_t **ret_digest, struct error *err)
     return 0;
 }
 
+int backup_check_file(const char *path, const json_t *digest, struct error *err)
+{
+    _auto_json_ json_t *found = NULL;
+
+    if (backup_digest(path, &found, err) < 0)
+        return err->code;
+    return json_equal(found, digest) ? 0 : fail(err, -EUCLEAN, "%s is damaged", path);
+}
+
 int backup_require_empty(const char *folder, const char *tolerated, struct error *err)
 {
     _auto_closedir_ DIR *directory = opendir(folder);

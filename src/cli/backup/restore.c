@@ -10,6 +10,7 @@
 #include "base/encoding.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "cli/backup/roots.h"
 #include "cli/child.h"
 #include "store/snapshot.h"
 #include "store/store.h"
@@ -37,9 +38,10 @@ static int read_manifest(const char *folder, json_t **ret_manifest, struct error
         return fail(err, r, "%s is not a finished backup: it has no " BACKUP_MANIFEST, folder);
     if (r < 0 || json_parse_object(buffer_slice(&text), &manifest, err) < 0)
         return fail_context(err, "%s", path);
-    if (json_integer_value(json_field(manifest, "version")) != BACKUP_VERSION)
+    if (json_integer_value(json_field(manifest, "version")) > BACKUP_VERSION)
         return fail(err, -ENOTSUP, "%s was written by a newer release of Areia", folder);
-    if (!json_is_object(json_field(manifest, "images")))
+    if (!json_is_integer(json_field(manifest, "version")) ||
+        !json_is_object(json_field(manifest, "images")))
         return fail(err, -EUCLEAN, "%s is damaged", path);
     *ret_manifest = take_ptr(&manifest);
     return 0;
@@ -77,15 +79,6 @@ static int open_seed(const struct restore *restore, const struct master_settings
     return fail(err, -EKEYREJECTED, "this is not the master key that the backup was made under");
 }
 
-static int check_file(const char *path, const json_t *expected, struct error *err)
-{
-    _auto_json_ json_t *digest = NULL;
-
-    if (backup_digest(path, &digest, err) < 0)
-        return err->code;
-    return json_equal(digest, expected) ? 0 : fail(err, -EUCLEAN, "%s is damaged", path);
-}
-
 static int check_files(const struct restore *restore, struct error *err)
 {
     _auto_free_ char *database = xasprintf("%s/" STORE_FILE, restore->folder);
@@ -98,10 +91,10 @@ static int check_files(const struct restore *restore, struct error *err)
 
         if (!target)
             return fail(err, -EUCLEAN, "%s/" BACKUP_MANIFEST " is damaged", restore->folder);
-        if (check_file(source, digest, err) < 0)
+        if (backup_check_file(source, digest, err) < 0)
             return err->code;
     }
-    return check_file(database, json_field(restore->manifest, "store"), err);
+    return backup_check_file(database, json_field(restore->manifest, "store"), err);
 }
 
 /* Returns the size in MB. */
@@ -180,7 +173,7 @@ static int match_store_to_images(const void *context, struct error *err)
 }
 
 int backup_restore(const struct instance *instance, const char *folder,
-                   const struct master_settings *master, struct error *err)
+                   const struct master_settings *master, json_t **ret_manifest, struct error *err)
 {
     _auto_free_ char *seed_path = xasprintf("%s/seed", instance->data);
     _auto_wipe_buffer_ struct buffer seed = BUFFER(BACKUP_SEED_MAX);
@@ -195,12 +188,15 @@ int backup_restore(const struct instance *instance, const char *folder,
         return err->code;
 
     const struct restore restore = {instance, folder, manifest, sizes};
-    if (open_seed(&restore, master, &seed, err) < 0 || check_files(&restore, err) < 0)
+    if (open_seed(&restore, master, &seed, err) < 0 || check_files(&restore, err) < 0 ||
+        roots_check(folder, manifest, err) < 0)
         return err->code;
 
     if (file_replace(seed_path, SLICE(UNFINISHED), 0600, true, err) < 0 ||
-        copy_files(&restore, err) < 0 || child_run(match_store_to_images, &restore, err) < 0 ||
+        copy_files(&restore, err) < 0 || roots_restore(instance, folder, manifest, err) < 0 ||
+        child_run(match_store_to_images, &restore, err) < 0 ||
         file_replace(seed_path, buffer_slice(&seed), 0600, true, err) < 0)
         return fail_context(err, "%s is half restored, and must be emptied", instance->data);
-    return (int)json_object_size(sizes);
+    *ret_manifest = take_ptr(&manifest);
+    return 0;
 }

@@ -1,4 +1,4 @@
-/* The store first, then the images that it names, and last the manifest: without that one, a
+/* The store first, then the files that it names, and last the manifest: without that one, a
  * folder is no backup. */
 #include "cli/backup/backup.h"
 
@@ -14,9 +14,12 @@
 #include "base/encoding.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "cli/backup/roots.h"
 #include "cli/child.h"
+#include "sandbox/pause/policy.h"
 #include "store/snapshot.h"
 #include "store/store.h"
+#include "supervisor/layers/store.h"
 #include "supervisor/storage/workspace.h"
 
 #define SUMMARY_MAX (32 * MIB)
@@ -27,13 +30,26 @@ struct snapshot_order {
     int summary_fd; /* gets the master key's public half, then the images' ids, a line each */
 };
 
+static int warn_of_frozen(struct store *store, struct error *err)
+{
+    _auto_rows_ struct store_rows rows = {0};
+
+    int r =
+        store_query(store, "SELECT id FROM sandboxes WHERE cause = 0 AND depth IN ($1, $2)",
+                    STORE_ARGS(STORE_INT(DEPTH_FROZEN), STORE_INT(DEPTH_FROZEN_FILES)), &rows, err);
+    for (size_t i = 0; i < rows.count; i++)
+        fprintf(stderr, "areia backup: left out sandbox %s, which is paused but not on disk yet\n",
+                store_row(&rows, i)->bytes.ptr);
+    return r;
+}
+
 static int summarize(const char *folder, int summary_fd, struct error *err)
 {
     _auto_buffer_ struct buffer summary = BUFFER(SUMMARY_MAX);
     _auto_rows_ struct store_rows key = {0}, images = {0};
     _auto_store_ struct store *store = NULL;
 
-    if (store_open(folder, &store, err) < 0 ||
+    if (store_open(folder, &store, err) < 0 || warn_of_frozen(store, err) < 0 ||
         store_query(store, "SELECT public_key FROM vault", NULL, &key, err) < 0 ||
         store_query(store, "SELECT id FROM workspaces WHERE ready = 1", NULL, &images, err) < 0)
         return err->code;
@@ -158,14 +174,15 @@ static int save_image(const struct instance *instance, const char *folder, struc
     return r < 0 ? fail_context(err, "%s", source) : add_digest(images, id, target, err);
 }
 
-int backup_take(const struct instance *instance, const char *folder, int64_t reserve_mb,
-                struct error *err)
+int backup_take(const struct instance *instance, const char *folder,
+                const struct backup_choices *choices, json_t **ret_manifest, struct error *err)
 {
     _auto_free_ char *database = xasprintf("%s/store/" STORE_FILE, instance->data);
     _auto_free_ char *link = xasprintf("%s/store/" STORE_LINK, instance->data);
     _auto_free_ char *image_folder = xasprintf("%s/workspaces", folder);
     _auto_free_ char *manifest_path = xasprintf("%s/" BACKUP_MANIFEST, folder);
     _auto_buffer_ struct buffer summary = BUFFER(SUMMARY_MAX);
+    _auto_close_ int layers_lock = -1;
     _auto_json_ json_t *images = json_object();
     _auto_json_ json_t *manifest =
         json_pack("{si ss so sO}", "version", BACKUP_VERSION, "release", AREIA_VERSION, "createdAt",
@@ -177,15 +194,19 @@ int backup_take(const struct instance *instance, const char *folder, int64_t res
                     "the seed and the master key");
     if (access(database, F_OK) < 0)
         return fail(err, -ENOENT, "no server has run on %s yet", instance->data);
+    if (layer_store_lock(instance, LOCK_SH, &layers_lock, err) < 0 && err->code != -ENOENT)
+        return err->code;
     if (directory_make(folder, 0700, err) < 0 || backup_require_empty(folder, NULL, err) < 0 ||
         directory_make(image_folder, 0700, err) < 0 ||
-        save_store(instance, folder, manifest, &summary, err) < 0)
+        save_store(instance, folder, manifest, &summary, err) < 0 ||
+        roots_take(instance, folder, choices, manifest, err) < 0)
         return err->code;
+    close_fd(&layers_lock);
 
     struct slice rest = buffer_slice(&summary), line;
     int r = save_seed(instance, &rest, manifest, err);
     while (r >= 0 && slice_take_until(&rest, '\n', &line))
-        r = save_image(instance, folder, line, reserve_mb, images, err);
+        r = save_image(instance, folder, line, choices->reserve_mb, images, err);
     if (r < 0)
         return r;
 
@@ -193,5 +214,6 @@ int backup_take(const struct instance *instance, const char *folder, int64_t res
     if (file_replace(manifest_path, slice_of(text), 0600, true, err) < 0 ||
         file_sync_parent(image_folder, err) < 0)
         return err->code;
-    return (int)json_object_size(images);
+    *ret_manifest = take_ptr(&manifest);
+    return 0;
 }
