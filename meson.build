@@ -14,13 +14,13 @@ add_project_arguments(
   '-Wshadow', '-Wformat=2', '-Wvla', '-Wmissing-prototypes', '-Wstrict-prototypes',
   '-Wno-missing-field-initializers',
   '-fstack-protector-strong', '-fstack-clash-protection', '-ffunction-sections', '-fdata-sections',
-  cc.get_supported_arguments('-Wno-format-truncation', '-fcf-protection'),
+  cc.get_supported_arguments('-Wno-format-truncation', '-fcf-protection', '-mbranch-protection=standard'),
   language: 'c',
 )
 if get_option('b_sanitize') == 'none'
   add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
 endif
-add_project_link_arguments('-Wl,-z,relro,-z,now,--gc-sections', language: 'c')
+add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack,-z,separate-code,--gc-sections', language: 'c')
 
 includes = include_directories('src', 'guest')
 threads = dependency('threads')

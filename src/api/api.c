@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "api/completions.h"
+#include "api/lockdown.h"
 #include "api/node.h"
 #include "api/router.h"
 #include "base/fd.h"
@@ -73,7 +74,7 @@ int api_start(const struct instance *instance, const struct api_settings *settin
     seed_wipe(&root);
 
     int models_fd = sandbox_models_listen(instance, err);
-    if (models_fd < 0 || instance_become_gateway(instance, err) < 0 ||
+    if (models_fd < 0 || gateway_lock_down(instance, folder, err) < 0 ||
         store_open_at(folder, instance->database, &call.store, err) < 0 ||
         node_open(&call, &settings->cluster, folder, &cluster_key, err) < 0 ||
         vault_open(call.store, &master, &call.vault, err) < 0 || publish_address(&call, err) < 0 ||

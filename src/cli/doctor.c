@@ -16,6 +16,7 @@
 #include "cli/command.h"
 #include "cli/doctor_vm.h"
 #include "supervisor/cgroup/cgroup.h"
+#include "supervisor/landlock.h"
 #include "supervisor/namespace/network.h"
 #include "supervisor/namespace/seccomp.h"
 #include "supervisor/payload.h"
@@ -102,6 +103,12 @@ static int probe_seccomp(const struct doctor_settings *settings, struct error *e
         return err->code;
     int r = confine_finish(&filter);
     return r < 0 ? fail_code(err, r, "load the filter") : 0;
+}
+
+static int probe_landlock(const struct doctor_settings *settings, struct error *err)
+{
+    (void)settings;
+    return landlock_open(&(struct landlock){0}, err);
 }
 
 static int probe_disk(const struct doctor_settings *settings, struct error *err)
@@ -198,6 +205,8 @@ static const struct check checks[] = {
      "Run `sysctl -w user.max_user_namespaces=65536`. A container must be privileged."},
     {"cgroups", probe_cgroups, "Mount /sys/fs/cgroup writable, and boot without cgroup_disable=."},
     {"seccomp", probe_seccomp, "Use a kernel with CONFIG_SECCOMP_FILTER."},
+    {"Landlock", probe_landlock,
+     "Add landlock to the kernel's lsm= option, to limit the files that the services can open.", true},
     {"encrypted disks", probe_disk,
      "Run `apt-get install e2fsprogs` and `modprobe loop`. The kernel needs CONFIG_FS_ENCRYPTION."},
     {"overlay", probe_overlay, "Run `modprobe overlay`."},

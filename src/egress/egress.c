@@ -13,6 +13,7 @@
 #include "base/unix.h"
 #include "egress/control.h"
 #include "sandbox/network/link.h"
+#include "supervisor/lockdown.h"
 
 /* Each task is a thread, with two sockets and at times two pipes. */
 #define TASKS_MAX 8192
@@ -91,6 +92,7 @@ int egress_run(const struct instance *instance, const struct egress_settings *se
                struct error *err)
 {
     static struct service service = {.link_lock = PTHREAD_MUTEX_INITIALIZER, .link_fd = -1};
+    _auto_free_ char *home = xasprintf("%s/egress", instance->run);
     char path[PATH_MAX];
 
     (void)signal(SIGPIPE, SIG_IGN);
@@ -102,7 +104,8 @@ int egress_run(const struct instance *instance, const struct egress_settings *se
     if (listener < 0)
         return fail_code(err, listener, "listen on %s", path);
     if (read_settings(settings, &service, err) < 0 || authority_init(&service.authority, err) < 0 ||
-        instance_become_egress(instance, err) < 0 || open_folder(&service, err) < 0)
+        instance_become_egress(instance, err) < 0 ||
+        lockdown_enter(&(struct lockdown){.home = home}, err) < 0 || open_folder(&service, err) < 0)
         return err->code;
     return control_serve(&service, listener, err);
 }

@@ -4,7 +4,6 @@
 #include <linux/netlink.h>
 #include <netinet/in.h>
 #include <sched.h>
-#include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/personality.h>
@@ -74,7 +73,7 @@ static const char refused[] =
 /* It would flush every disk of the host, and sandboxes' disks are never durable. */
 static const char ignored[] = "sync";
 
-static int add_names(scmp_filter_ctx context, const char *list, uint32_t action)
+int seccomp_add_names(scmp_filter_ctx context, const char *list, uint32_t action)
 {
     for (struct slice names = slice_of(list), name; slice_take_field(&names, ' ', &name);) {
         char text[32];
@@ -89,8 +88,7 @@ static int add_names(scmp_filter_ctx context, const char *list, uint32_t action)
 static int add_namespace_rules(scmp_filter_ctx context)
 {
     /* New namespaces would open much more of the kernel to root in a sandbox. */
-    const uint64_t namespaces = CLONE_NEWCGROUP | CLONE_NEWIPC | CLONE_NEWNET | CLONE_NEWNS |
-                                CLONE_NEWPID | CLONE_NEWUSER | CLONE_NEWUTS;
+    const uint64_t namespaces = CLONE_NAMESPACES;
     const int calls[] = {SCMP_SYS(clone), SCMP_SYS(unshare)};
     int r = 0;
 
@@ -106,7 +104,7 @@ static int add_namespace_rules(scmp_filter_ctx context)
 }
 
 /* Families, types and protocols are listed, because naming a rare one loads its module. */
-static int add_socket_rules(scmp_filter_ctx context)
+int seccomp_add_socket_rules(scmp_filter_ctx context)
 {
     static const unsigned internet[][2] = {
         {SOCK_STREAM, 0}, {SOCK_STREAM, IPPROTO_TCP}, {SOCK_DGRAM, 0}, {SOCK_DGRAM, IPPROTO_UDP}};
@@ -222,11 +220,11 @@ int seccomp_compile(struct filter *ret_filter, struct error *err)
 
     int r = seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
     r = r ?: seccomp_attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, 2); /* a binary search */
-    r = r ?: add_names(context, allowed, SCMP_ACT_ALLOW);
-    r = r ?: add_names(context, refused, SCMP_ACT_ERRNO(EPERM));
-    r = r ?: add_names(context, ignored, SCMP_ACT_ERRNO(0));
+    r = r ?: seccomp_add_names(context, allowed, SCMP_ACT_ALLOW);
+    r = r ?: seccomp_add_names(context, refused, SCMP_ACT_ERRNO(EPERM));
+    r = r ?: seccomp_add_names(context, ignored, SCMP_ACT_ERRNO(0));
     r = r ?: add_namespace_rules(context);
-    r = r ?: add_socket_rules(context);
+    r = r ?: seccomp_add_socket_rules(context);
     r = r ?: add_limit_rules(context);
     r = r ?: add_mapping_rules(context);
     r = r ?: add_other_argument_rules(context);
