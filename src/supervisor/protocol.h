@@ -2,6 +2,7 @@
  * fixed-size reply, on a SOCK_SEQPACKET socket. client.h wraps each request in a function. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -190,6 +191,9 @@ struct supervisor_request {
     struct layer_order layer;
     struct saved_order saved;
 };
+
+/* Whether its kind exists, its strings end and its timeout is in range. Handlers check the rest. */
+bool request_is_well_formed(const struct supervisor_request *request);
 
 struct supervisor_reply {
     struct error error; /* the code is 0 on success */

@@ -15,8 +15,6 @@
 #include "supervisor/namespace/network.h"
 #include "supervisor/vms.h"
 
-#define TIMEOUT_MAX_MS (INT64_C(1000) * 3600 * 24 * 3660)
-
 /* A handler that takes `connection` answers later by itself. */
 struct call {
     int connection;
@@ -362,24 +360,12 @@ static unsigned identify_caller(int connection)
     }
 }
 
-#define IS_TERMINATED(text) (memchr(text, 0, sizeof(text)) != NULL)
-
-static bool is_well_formed(const struct supervisor_request *request)
-{
-    return request->kind < REQUEST_KIND_COUNT && IS_TERMINATED(request->id) &&
-           IS_TERMINATED(request->spec.template_name) && IS_TERMINATED(request->path) &&
-           IS_TERMINATED(request->workspace.id) && IS_TERMINATED(request->workspace.target_id) &&
-           IS_TERMINATED(request->layer.id) && IS_TERMINATED(request->layer.holder) &&
-           IS_TERMINATED(request->saved.id) && request->timeout_ms >= 0 &&
-           request->timeout_ms <= TIMEOUT_MAX_MS;
-}
-
 static int dispatch(struct supervisor *supervisor, struct call *call, struct error *err)
 {
     struct supervisor_request *request = &call->request;
 
     ssize_t size = unix_receive(call->connection, request, sizeof *request, &call->input, 1);
-    if (size != sizeof *request || !is_well_formed(request))
+    if (size != sizeof *request || !request_is_well_formed(request))
         return fail(err, -EBADMSG, "the request to the supervisor is malformed");
     if (!(handlers[request->kind].callers & identify_caller(call->connection)))
         return fail(err, -EPERM, "this process may not make that request");
