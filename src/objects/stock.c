@@ -215,8 +215,12 @@ int stock_collect(struct objects *objects, struct error *err)
     for (size_t i = 0; i < due.count; i++) {
         int r = sweep(objects, store_row(&due, i), err);
 
-        if (r == -EAGAIN)
+        if (r == -EAGAIN) {
+            (void)store_run(objects->store, "UPDATE shelves SET sweep_ms = $2 WHERE id = $1",
+                            STORE_ARGS(*store_row(&due, i), STORE_INT(clock_unix_ms())),
+                            &(struct error){0});
             return r;
+        }
         if (r < 0)
             log_warning("sweep the shelf %s: %s", store_row(&due, i)->bytes.ptr, err->message);
     }

@@ -357,6 +357,7 @@ def test_a_single_machine_brings_its_things_into_a_cluster(cleanup):
     cluster = cleanup.enter_context(closing(Cluster(*QUICK)))
     bucket = cleanup.enter_context(closing(Seaweed(cluster.hub, HUB_ADDRESS)))
     first = cluster.add_node(start=False)
+    first.flags += ("--cache", own_cache(first.folder / "cache", first.name))
     joined = first.flags
     first.flags = joined[2:]  # without --database
     first.start()

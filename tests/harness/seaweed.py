@@ -19,6 +19,8 @@ from harness.waiting import wait_until
 
 WEED = Path(os.environ.get("AREIA_DEV", "/var/cache/areia-dev"), "cluster/bin/weed")
 BUCKET, PREFIX = "areia", "some/prefix"
+# Its parts meet on sockets with fixed names in /tmp, where two instances would find each other.
+OWN_TMP = ("unshare", "--mount", "sh", "-c", 'mount -t tmpfs tmpfs /tmp && exec "$@"', "sh")
 FILER = "http://127.0.0.1:8888"
 
 
@@ -41,6 +43,7 @@ class Seaweed:
         (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
 
         command = [
+            *OWN_TMP,
             str(WEED),
             "server",
             f"-dir={self.folder}",
@@ -49,7 +52,6 @@ class Seaweed:
         ]
         command += ["-master.peers=none", "-master.volumeSizeLimitMB=4096", "-volume.max=32"]
         command += ["-s3", f"-s3.ip.bind={address}", "-s3.config=s3.json", "-s3.port.iceberg=0"]
-        command += [f"-{part}.localSocket={self.folder}/{part}.sock" for part in ("s3", "filer")]
         with (self.folder / "log").open("wb") as log, network.entered():
             self.process = subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log)
         try:
