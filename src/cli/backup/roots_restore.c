@@ -154,7 +154,7 @@ static int restore_state(const struct restoring *restoring, const struct item *i
 
     if (fd < 0)
         return fail_errno(err, "open %s", item->file);
-    return saved_image_import(restoring->instance, item->name, root, fd, 0, err);
+    return saved_image_import(restoring->instance, item->name, root, fd, NULL, 0, err);
 }
 
 int roots_restore(const struct instance *instance, const char *folder, const json_t *manifest,

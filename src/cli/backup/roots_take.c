@@ -124,7 +124,7 @@ static int save_state(const struct taking *taking, const char *file_name, struct
     _auto_close_ int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return fail_errno(err, "create %s", path);
-    if (image_take_copy(source, fd, taking->choices->reserve_mb, err) < 0)
+    if (image_take_copy(source, NULL, fd, taking->choices->reserve_mb, err) < 0)
         return fail_context(err, "%s", path);
     return enter(taking, KIND_SAVED, id, entry, fd, err);
 }

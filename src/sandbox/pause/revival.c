@@ -56,7 +56,7 @@ int revival_open(struct sandboxes *all, const char *saved_id, const char *team_i
 static int explain(struct error *err)
 {
     if (err->code == -ENOENT)
-        return fail(err, -ENOENT, "its saved state is not on this host; backups do not hold those");
+        return fail(err, -ENOENT, "its saved state is not on this host");
     if (err->code == -ESTALE)
         return fail(err, -EINVAL, "its memory cannot be restored: %s", err->message);
     return err->code == -EBUSY ? -EBUSY

@@ -197,5 +197,8 @@ int image_take_copy(int source_fd, const struct voucher *voucher, int fd, int64_
         return fail(err, -EBADF, "the image to copy is not a regular file");
     if (ftruncate(fd, source.st_size) < 0)
         return fail_errno(err, "size the copy");
-    return image_allocate_like(source_fd, fd, reserve_mb, err) ?: image_copy(source_fd, fd, err) ?: voucher_check(voucher, fd, err);
+    if (image_allocate_like(source_fd, fd, reserve_mb, err) < 0 ||
+        image_copy(source_fd, fd, err) < 0)
+        return err->code;
+    return voucher ? voucher_check(voucher, fd, err) : 0;
 }

@@ -36,7 +36,8 @@ int image_check_space(int fd, off_t wanted, int64_t reserve_mb, struct error *er
 int image_allocate(int fd, off_t size, int64_t reserve_mb, struct error *err);
 /* Takes the space first, so that copies made at the same time cannot each count on it. */
 int image_allocate_like(int source_fd, int fd, int64_t reserve_mb, struct error *err);
-/* Gives an empty file the size and the contents of a regular one, and then checks that copy. */
+/* Gives an empty file the size and the contents of a regular one, and then checks that copy.
+ * `voucher` is NULL only for a file that root itself has chosen. */
 int image_take_copy(int source_fd, const struct voucher *voucher, int fd, int64_t reserve_mb,
                     struct error *err);
 
