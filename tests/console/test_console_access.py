@@ -31,6 +31,7 @@ def test_open_starts_the_browser_without_the_key(server, tmp_path):
     assert "Open this link" in server.cli("open", env={"BROWSER": "/no/such/program"}).stderr
 
 
+@pytest.mark.sqlite
 def test_a_link_works_once_and_only_hashes_are_stored(server, team):
     code = team.code()
     assert team.call("GET", "/sandboxes", code).status_code == 401

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/thread.h"
+#include "scratch_store.h"
 #include "vault/binding.h"
 #include "vault/inject.h"
 #include "vault/secret.h"

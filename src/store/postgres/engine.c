@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
 
 #include "base/clock.h"
 #include "base/thread.h"
@@ -25,12 +26,19 @@ struct slot {
     pthread_t taker;
 };
 
+struct waiter {
+    pthread_t thread;
+    pthread_cond_t served;
+    struct slot *given;
+    TAILQ_ENTRY(waiter) link;
+};
+
 struct pool {
     struct store store;
     struct postgres_settings settings;
     char *url;
     pthread_mutex_t lock;
-    pthread_cond_t returned;
+    TAILQ_HEAD(, waiter) waiters;
     struct slot slots[];
 };
 
@@ -50,20 +58,25 @@ static struct slot *own_slot(struct pool *pool)
     return NULL;
 }
 
-static struct slot *free_slot(struct pool *pool, int64_t deadline)
+static struct slot *await_slot(struct pool *pool, int64_t deadline)
 {
+    struct waiter waiter = {pthread_self(), PTHREAD_COND_INITIALIZER};
     WITH_LOCK(&pool->lock);
 
-    do {
-        for (size_t i = 0; i < pool->settings.connections; i++) {
-            if (!pool->slots[i].is_taken) {
-                pool->slots[i].is_taken = true;
-                pool->slots[i].taker = pthread_self();
-                return &pool->slots[i];
-            }
+    for (struct slot *slot = pool->slots; slot < pool->slots + pool->settings.connections; slot++) {
+        if (!slot->is_taken) {
+            slot->is_taken = true;
+            slot->taker = waiter.thread;
+            return slot;
         }
-    } while (condition_wait(&pool->returned, &pool->lock, deadline));
-    return NULL;
+    }
+
+    TAILQ_INSERT_TAIL(&pool->waiters, &waiter, link);
+    while (!waiter.given && condition_wait(&waiter.served, &pool->lock, deadline))
+        continue;
+    if (!waiter.given)
+        TAILQ_REMOVE(&pool->waiters, &waiter, link);
+    return waiter.given;
 }
 
 static void give_back(struct pool *pool, struct slot *slot)
@@ -74,8 +87,16 @@ static void give_back(struct pool *pool, struct slot *slot)
         pg_close(&slot->connection);
 
     WITH_LOCK(&pool->lock);
-    slot->is_taken = false;
-    pthread_cond_signal(&pool->returned);
+    struct waiter *next = TAILQ_FIRST(&pool->waiters);
+
+    /* Handed over, or a busy thread would take it back before the others woke up. */
+    slot->is_taken = next != NULL;
+    if (next) {
+        TAILQ_REMOVE(&pool->waiters, next, link);
+        slot->taker = next->thread;
+        next->given = slot;
+        pthread_cond_signal(&next->served);
+    }
 }
 
 static struct slot *take(struct pool *pool, struct error *err)
@@ -85,7 +106,7 @@ static struct slot *take(struct pool *pool, struct error *err)
 
     if (slot)
         return slot;
-    slot = free_slot(pool, deadline);
+    slot = await_slot(pool, deadline);
     if (!slot) {
         fail(err, -EAGAIN, "database: all connections are busy");
     } else if (pg_connect(&slot->connection, pool->url, patience_ms, deadline, err) < 0) {
@@ -236,7 +257,7 @@ int postgres_open(const char *url, const struct postgres_settings *settings,
         .settings = *settings,
         .url = xstrdup(url),
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .returned = PTHREAD_COND_INITIALIZER,
+        .waiters = TAILQ_HEAD_INITIALIZER(pool->waiters),
     };
     if (check_url(url, err) < 0 || check_database(store, err) < 0)
         return err->code;
