@@ -151,8 +151,8 @@ static void a_newer_database_is_refused(void **state)
     assert_non_null(strstr(err.message, "newer release"));
 }
 
-#define WRITERS 4
-#define WRITES 500
+#define WRITERS 12 /* more than a pool has connections */
+#define WRITES 170
 
 static int add_alone(struct store *store, struct error *err)
 {
