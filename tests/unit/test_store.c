@@ -97,10 +97,11 @@ static void a_taken_key_does_not_spoil_a_transaction(void **state)
                      -EEXIST);
     assert_int_equal(store_end(f->store, setting_write(f->store, "b", "\xff", &err), &err), 1);
 
-    assert_int_equal(store_query(f->store, "SELECT sum($3) FROM settings WHERE name IN ('a', 'b')",
-                                 STORE_ARGS(STORE_NULL, STORE_TEXT("skipped"), STORE_INT(-50000000)),
-                                 &rows, &err),
-                     1);
+    assert_int_equal(
+        store_query(f->store, "SELECT sum($3) FROM settings WHERE name IN ('a', 'b')",
+                    STORE_ARGS(STORE_NULL, STORE_TEXT("skipped"), STORE_INT(-50000000)), &rows,
+                    &err),
+        1);
     assert_true(store_row(&rows, 0)->number == -100000000);
 }
 
@@ -204,7 +205,8 @@ static void threads_lose_no_write_across_checkpoints(void **state)
     }
     setting_read(f->store, "count", value, sizeof value, &err);
     assert_int_equal(strtol(value, NULL, 10), WRITERS * WRITES);
-    assert_int_equal(setting_read(f->store, "checkpointed", value, sizeof value, &err), !store_is_shared(f->store));
+    assert_int_equal(setting_read(f->store, "checkpointed", value, sizeof value, &err),
+                     !store_is_shared(f->store));
 }
 
 #define STORE_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)

@@ -59,8 +59,8 @@ static int fail_result(const PGresult *result, struct error *err)
         const char *prefix; /* of the SQLSTATE */
         int code;
     } codes[] = {
-        {"23505", -EEXIST}, {"53100", -ENOSPC}, {"57014", -EBUSY}, {"40", -EBUSY},
-        {"08P01", -EIO}, {"57", -EAGAIN},    {"08", -EAGAIN},    {"25", -EAGAIN},   {"", -EIO},
+        {"23505", -EEXIST}, {"53100", -ENOSPC}, {"57014", -EBUSY}, {"40", -EBUSY}, {"08P01", -EIO},
+        {"57", -EAGAIN},    {"08", -EAGAIN},    {"25", -EAGAIN},   {"", -EIO},
     };
     struct slice state = slice_of(PQresultErrorField(result, PG_DIAG_SQLSTATE) ?: "08");
     size_t i = 0;
