@@ -21,7 +21,6 @@
 
 #define DAY_MS ((int64_t)24 * 60 * 60 * 1000)
 
-
 struct api {
     struct api_call blank; /* what every call starts as */
     struct seed volume_seed;
@@ -79,7 +78,9 @@ int api_start(const struct instance *instance, const struct api_settings *settin
         node_open(&call, &settings->cluster, folder, &cluster_key, err) < 0 ||
         vault_open(call.store, &master, &call.vault, err) < 0 || publish_address(&call, err) < 0 ||
         cluster_join(call.cluster, err) < 0 ||
-objects_start(&(struct objects){instance, call.store, call.vault, bucket, 1000 * settings->objects.sync_s}, &objects, err) < 0 ||
+        objects_start(&(struct objects){instance, call.store, call.vault, bucket,
+                                        1000 * settings->objects.sync_s},
+                      &objects, err) < 0 ||
         workspaces_start(instance, call.store, call.vault, objects, &call.workspaces, err) < 0)
         return err->code;
     call.templates_travel = objects != NULL;
@@ -115,8 +116,8 @@ objects_start(&(struct objects){instance, call.store, call.vault, bucket, 1000 *
     if (tasks_recover(&tasks, err) < 0)
         return err->code;
 
-    const struct builder_setup building = {instance, call.store, call.sandboxes, settings->builder,
-                                           node_self(), objects};
+    const struct builder_setup building = {instance,          call.store,  call.sandboxes,
+                                           settings->builder, node_self(), objects};
     if (builder_start(&building, &call.builder, err) < 0 ||
         (!settings->cluster.gateway_only && isolation_prepare(instance, call.store, err) < 0))
         return err->code;
@@ -124,7 +125,8 @@ objects_start(&(struct objects){instance, call.store, call.vault, bucket, 1000 *
     *ret_api = xcalloc(1, sizeof **ret_api);
     call.volume_seed = &(*ret_api)->volume_seed;
     **ret_api = (struct api){call, volume_seed};
-    return node_follow(&(*ret_api)->blank, err) ?: sandbox_models_start(&(*ret_api)->blank, models_fd, err);
+    return node_follow(&(*ret_api)->blank, err)
+               ?: sandbox_models_start(&(*ret_api)->blank, models_fd, err);
 }
 
 const struct api_call *api_services(const struct api *api)

@@ -3,11 +3,11 @@
 
 #include "cluster/membership.h"
 #include "http/exchange.h"
+#include "objects/objects.h"
 #include "sandbox/pause/policy.h"
 #include "sandbox/sandbox.h"
 #include "template/builder.h"
 #include "vault/master.h"
-#include "objects/objects.h"
 
 struct api;
 struct api_call;

@@ -8,9 +8,9 @@
 #include "api/proxy_access.h"
 #include "cluster/cluster.h"
 #include "http/relay.h"
+#include "sandbox/move.h"
 #include "sandbox/pause.h"
 #include "workspace/workspace.h"
-#include "sandbox/move.h"
 
 /* A call to the guest has no such limit: a client may read a command's output much later. */
 #define USER_PORT_IDLE_MS (INT64_C(3600) * 1000)

@@ -5,9 +5,9 @@
 #include "api/render.h"
 #include "api/route.h"
 #include "sandbox/lifecycle.h"
+#include "sandbox/move.h"
 #include "sandbox/network.h"
 #include "sandbox/pause.h"
-#include "sandbox/move.h"
 
 #define V1_TIMEOUT_S 15
 #define V2_TIMEOUT_S 300

@@ -12,9 +12,9 @@
 
 extern const struct command run_commands[], sandbox_commands[], pausing_commands[], exec_commands[],
     secret_commands[], serve_commands[], doctor_commands[], admin_commands[], template_commands[],
-    vault_commands[], node_commands[], drain_commands[], workspace_commands[], receipt_commands[], backup_commands[],
-    monitoring_commands[], uninstall_commands[], credit_commands[], mcp_commands[],
-    model_commands[], ask_commands[], task_commands[], open_commands[];
+    vault_commands[], node_commands[], drain_commands[], workspace_commands[], receipt_commands[],
+    backup_commands[], monitoring_commands[], uninstall_commands[], credit_commands[],
+    mcp_commands[], model_commands[], ask_commands[], task_commands[], open_commands[];
 
 static int run_completions(const void *settings, char **args, struct error *err);
 static int run_manual(const void *settings, char **args, struct error *err);

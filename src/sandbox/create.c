@@ -6,6 +6,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "http/client.h"
+#include "objects/objects.h"
 #include "sandbox/boot.h"
 #include "sandbox/end.h"
 #include "sandbox/isolation.h"
@@ -20,7 +21,6 @@
 #include "template/start.h"
 #include "vault/inject.h"
 #include "workspace/mounts.h"
-#include "objects/objects.h"
 
 /* What is worked out before a sandbox is taken, so that a bad request never costs one. */
 struct launch {
@@ -162,7 +162,8 @@ static int start(struct sandboxes *all, struct launch *launch, struct live *live
     if (r < 0)
         return r;
 
-    if (quota_check(all->store, launch->request->team, err) < 0 || take_sandbox(all, launch, err) < 0)
+    if (quota_check(all->store, launch->request->team, err) < 0 ||
+        take_sandbox(all, launch, err) < 0)
         return err->code;
 
     record->started_unix_ms = live->sandbox.started_unix_ms = live->logged_unix_ms =

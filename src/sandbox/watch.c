@@ -13,11 +13,11 @@
 #include "sandbox/lifecycle.h"
 #include "sandbox/logs.h"
 #include "sandbox/metrics.h"
+#include "sandbox/move.h"
 #include "sandbox/network.h"
 #include "sandbox/pause/state.h"
 #include "sandbox/receipt.h"
 #include "supervisor/client.h"
-#include "sandbox/move.h"
 
 #define AWAIT_END_MS 30000
 #define RETRY_MS 1000
@@ -219,7 +219,8 @@ int sandboxes_start(const struct sandboxes_setup *setup, struct sandboxes **ret_
 
     if (journal_open(all->instance, &all->journal_fd, err) < 0 ||
         network_start(all->instance, all->store, all->vault, all, &all->network, err) < 0 ||
-        adopt_all(all, err) < 0 || discard_strays(all, err) < 0 || pausing_start(all, err) < 0 || arrivals_start(all, err) < 0 || drain_start(all, err) < 0)
+        adopt_all(all, err) < 0 || discard_strays(all, err) < 0 || pausing_start(all, err) < 0 ||
+        arrivals_start(all, err) < 0 || drain_start(all, err) < 0)
         return err->code;
     return start_threads(all, err);
 }

@@ -8,7 +8,8 @@ static const char *const scripts[] = {
     migration_004_workspaces, migration_005_receipts, migration_006_ledger,
     migration_007_models,     migration_008_tasks,    migration_009_templates,
     migration_010_isolation,  migration_011_pausing,  migration_012_audit,
-    migration_013_mcp, migration_014_cluster, migration_015_console, migration_016_objects,
+    migration_013_mcp,        migration_014_cluster,  migration_015_console,
+    migration_016_objects,
 };
 
 static int apply(struct store *store, size_t number, struct error *err)

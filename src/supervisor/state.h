@@ -230,7 +230,8 @@ int worker_start_errand(const struct supervisor *supervisor, struct errand *erra
 int errand_run(const struct supervisor *supervisor, struct errand *errand, struct error *err);
 
 /* transfer_errands.c */
-int transfer_errand_run(const struct supervisor *supervisor, struct errand *errand, struct error *err);
+int transfer_errand_run(const struct supervisor *supervisor, struct errand *errand,
+                        struct error *err);
 
 /* saver.c */
 int saved_errand_run(const struct supervisor *supervisor, struct errand *errand, struct error *err);

@@ -168,5 +168,6 @@ int worker_start_errand(const struct supervisor *supervisor, struct errand *erra
     errand->result_fd = -1;
     if (errand->run(supervisor, errand, err) < 0)
         errand->reply.error = *err;
-    _exit(unix_send(WORKER_FD_REPORT, &errand->reply, sizeof errand->reply, &errand->result_fd, errand->result_fd >= 0) < 0);
+    _exit(unix_send(WORKER_FD_REPORT, &errand->reply, sizeof errand->reply, &errand->result_fd,
+                    errand->result_fd >= 0) < 0);
 }

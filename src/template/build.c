@@ -108,7 +108,7 @@ static int finalize(struct build *build, struct error *err)
 
     build->stack.transient = false;
     if (root_define(build, build->row.root, err) < 0 || build_bake(build, err) < 0 ||
- root_publish(build->builder->setup.objects, build->row.root, err) < 0)
+        root_publish(build->builder->setup.objects, build->row.root, err) < 0)
         return name_failure(build, "SAVE", err);
 
     /* First, because a client stops reading the log once it has seen the end. */

@@ -1,6 +1,6 @@
 /* The templates that the supervisor holds for us. Each keeps its layers from being collected. */
-#include "template/build.h"
 #include "objects/objects.h"
+#include "template/build.h"
 
 int root_define(const struct build *build, const char *name, struct error *err)
 {

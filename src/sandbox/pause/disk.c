@@ -5,13 +5,13 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "objects/objects.h"
 #include "sandbox/boot.h"
 #include "sandbox/logs.h"
 #include "sandbox/network.h"
 #include "sandbox/pause/saved.h"
 #include "sandbox/pause/state.h"
 #include "template/description.h"
-#include "objects/objects.h"
 
 int disk_drop_leftover(struct sandboxes *all, struct live *live, struct error *err)
 {

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "objects/objects.h"
 #include "sandbox/pause/saved.h"
 #include "vault/vault.h"
-#include "objects/objects.h"
 
 void revival_free(struct revival *revival)
 {

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "sandbox/pause/setup.h"
-#include "supervisor/saved_client.h"
 #include "sandbox/pause/use.h"
+#include "supervisor/saved_client.h"
 
 struct saved {
     char id[SAVED_ID_SIZE];

@@ -2,10 +2,10 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "objects/objects.h"
 #include "sandbox/pause/fork.h"
 #include "sandbox/pause/saved.h"
 #include "sandbox/pause/state.h"
-#include "objects/objects.h"
 
 static int capture(struct sandboxes *all, struct live *live, struct saved *saved, struct error *err)
 {

@@ -114,7 +114,8 @@ int pause_settle_alive(struct sandboxes *all, struct live *live, struct error *e
     if (!live->has_ended)
         return 0;
     if (live->has_moved)
-        return fail(err, -EAGAIN, "sandbox '%s' has just moved to another node; try again", live->sandbox.id);
+        return fail(err, -EAGAIN, "sandbox '%s' has just moved to another node; try again",
+                    live->sandbox.id);
     return fail_sandbox_gone(err, live->sandbox.id, sandbox_stored_cause(all, live->sandbox.id));
 }
 
@@ -139,10 +140,10 @@ static int start_running(struct sandboxes *all, struct live *live,
     if (r < 0 || meter_start(all, live, err) < 0 || quota_begin(all->store, request->team, err) < 0)
         return err->code;
     r = store_run(all->store,
-                     "UPDATE sandboxes SET depth = 0, end_ms = $2, saved_id = '', pause_note = '',"
- " resume_s = 0"
-                     " WHERE id = $1 AND cause = 0",
-                     STORE_ARGS(STORE_TEXT(live->sandbox.id), STORE_INT(live->deadline_unix_ms)), err);
+                  "UPDATE sandboxes SET depth = 0, end_ms = $2, saved_id = '', pause_note = '',"
+                  " resume_s = 0"
+                  " WHERE id = $1 AND cause = 0",
+                  STORE_ARGS(STORE_TEXT(live->sandbox.id), STORE_INT(live->deadline_unix_ms)), err);
     return quota_end(all->store, r, err);
 }
 
