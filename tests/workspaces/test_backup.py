@@ -153,7 +153,17 @@ def test_refusals_write_nothing(saved, tmp_path):
             file.seek(-9, 2)
             file.write(b"damage")
         assert f"{path} is damaged" in refusal(*restore)
-    (copy / "backup.json").write_text('{"version": 2}')
+    (copy / "backup.json").write_text('{"version": 99}')
     assert "newer release" in refusal(*restore)
     (copy / "backup.json").unlink()
     assert "not a finished backup" in refusal(*restore)
+
+
+def test_an_empty_workspace_takes_little_of_a_backup(make_server):
+    server = make_server()
+    server.cli("workspace", "create", "large", "--size-mb", "1024")
+    server.cli("workspace", "put", "large", "-", "note", input="short")
+    server.stop()
+    server.admin("backup", server.folder / "backup")
+    (image,) = (server.folder / "backup/workspaces").iterdir()
+    assert image.stat().st_blocks * 512 < 256 << 20

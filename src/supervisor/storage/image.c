@@ -53,15 +53,27 @@ int image_format(const char *path, const char *features, struct error *err)
     return subprocess_run(argv, -1, err);
 }
 
+/* Space that is reserved but unwritten counts as data once it has been read ahead into the cache.
+ * So the next range is found before this one is read, or the copy would chase that to the end. */
 int image_copy(int source_fd, int target_fd, struct error *err)
 {
-    for (off_t at = 0; (at = lseek(source_fd, at, SEEK_DATA)) >= 0;) {
+    off_t at = lseek(source_fd, 0, SEEK_DATA);
+
+    if (at < 0 && errno != ENXIO)
+        return fail_errno(err, "read a disk image");
+    while (at >= 0) {
         off_t hole = lseek(source_fd, at, SEEK_HOLE);
-        if (hole < 0 || lseek(target_fd, at, SEEK_SET) < 0 ||
-            sendfile(target_fd, source_fd, &at, (size_t)(hole - at)) <= 0)
-            return fail_errno(err, "copy a disk image");
+        off_t next = hole < 0 ? -1 : lseek(source_fd, hole, SEEK_DATA);
+
+        if (hole < 0 || (next < 0 && errno != ENXIO))
+            return fail_errno(err, "read a disk image");
+        while (at < hole)
+            if (lseek(target_fd, at, SEEK_SET) < 0 ||
+                sendfile(target_fd, source_fd, &at, (size_t)(hole - at)) <= 0)
+                return fail_errno(err, "copy a disk image");
+        at = next;
     }
-    return errno == ENXIO ? 0 : fail_errno(err, "read a disk image");
+    return 0;
 }
 
 static int open_loop(int number, struct loop *loop)
