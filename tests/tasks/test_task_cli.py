@@ -90,3 +90,20 @@ def test_ctrl_c_cancels_and_still_fetches_the_outputs(server, team, model, api):
     assert Path("results/part.txt").read_text() == "half"
     assert api("GET", "/areia/v1/tasks").json()[0]["status"] == "cancelled"
     assert api("GET", "/sandboxes").json() == []
+
+
+def test_slips_in_the_arguments_cost_nothing(cli, model):
+    Path("a.csv").write_text("n\n1\n")
+    for args, advice in [
+        (["a.csv"], "say first what you want"),
+        (["a.csv", "add them up"], "say first what you want"),
+        (["add", "them", "up"], "put the prompt in quotes"),
+        (["add them up", "-"], "not standard input"),
+    ]:
+        assert advice in cli("ask", *args, status=125).stderr
+    assert model.requests == []
+
+
+def test_a_cost_is_printed_as_it_was_charged(cli, model):
+    model.script(Reply("Done.", usage=(100_000, 0)))
+    assert '"cost":0.1,' in cli("ask", "nothing", "--model", "coder", "--json").stdout

@@ -1,5 +1,6 @@
 #include "cli/client/output.h"
 
+#include <float.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
@@ -20,8 +21,9 @@ static int write_to(int fd, struct slice bytes, struct error *err)
 
 int output_json(json_t *value, struct error *err)
 {
-    /* All ASCII, so that it is safe on a terminal too. */
-    _auto_free_ char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
+    /* All ASCII, so that it is safe on a terminal too; and 0.1 is not 0.10000000000000001. */
+    _auto_free_ char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_ENSURE_ASCII |
+                                                   JSON_REAL_PRECISION(DBL_DIG));
     _auto_free_ char *line = xasprintf("%s\n", text ? text : "null");
 
     json_decref(value);

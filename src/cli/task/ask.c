@@ -1,6 +1,7 @@
 /* `areia ask`: starts a task, follows it, and fetches what it made. */
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -95,6 +96,23 @@ static int describe_prompt(json_t *request, const char *argument, struct error *
     return 0;
 }
 
+/* Catches the slips that would otherwise be paid for, or be told as a missing file. */
+static int check_arguments(char *const *args, struct error *err)
+{
+    struct stat file;
+
+    if (strchr(*args, '.') && stat(*args, &file) == 0 && S_ISREG(file.st_mode))
+        return fail(err, -EINVAL, "%s is a file; say first what you want: areia ask \"…\" %s",
+                    *args, *args);
+    for (char *const *input = args + 1; *input; input++) {
+        if (strcmp(*input, "-") == 0)
+            return fail(err, -EINVAL, "an input must be a file or a folder, not standard input");
+        if (!strchr(*args, ' ') && !strpbrk(*input, "./") && access(*input, F_OK) < 0)
+            return fail(err, -ENOENT, "there is no input '%s'; put the prompt in quotes", *input);
+    }
+    return 0;
+}
+
 static void set_if_given(json_t *request, const char *key, int64_t number)
 {
     if (number > 0)
@@ -106,7 +124,7 @@ static int describe_task(struct ask *ask, char **args, struct error *err)
     const struct ask_settings *settings = ask->settings;
     int64_t budget;
 
-    if (describe_prompt(ask->request, *args, err) < 0 ||
+    if (check_arguments(args, err) < 0 || describe_prompt(ask->request, *args, err) < 0 ||
         order_describe(&settings->order, NULL, ask->request, err) < 0)
         return err->code;
     if (settings->budget && amount_parse(slice_of(settings->budget), &budget, err) < 0)
