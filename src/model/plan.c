@@ -51,7 +51,8 @@ static int fail_without_models(struct store *store, enum model_kind kind, struct
                     "--input-price X --output-price Y`");
     return fail(err, -ENOENT,
                 "auto has no priced model that can take this request (kind: %s); name a model, or "
-                "on the server run `sudo areia model rule %s MODEL...`",
+                "on the server pick some of `sudo areia model ls` for it with `sudo areia model "
+                "add NAME` or `sudo areia model rule %s NAME...`",
                 model_kind_name(kind), model_kind_name(kind));
 }
 

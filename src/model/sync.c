@@ -23,8 +23,11 @@ static int fetch_page(struct connection_pool *pool, const struct provider *provi
     _auto_json_ json_t *page = NULL;
     struct provider_call call = {provider, path, .receive = gather, .context = &text};
 
+    /* A list has no content to object to, so such a refusal means a wrong address or key. */
     if (provider_perform(pool, &call, err) < 0)
-        return err->code;
+        return call.is_personal
+                   ? fail_context(err, "check the key and the URL, which often ends in /v1")
+                   : err->code;
     if (json_parse_object(buffer_slice(&text), &page, err) < 0 ||
         !json_is_array(json_field(page, provider->adapter->list_key)))
         return fail(err, -EREMOTEIO, "provider '%s' sent no list of models; check its URL and kind",

@@ -155,3 +155,17 @@ def test_the_key_is_sealed_and_follows_the_master_key(make_server, make_team, of
         team.ask(provider.model)
     provider.add_to(server)
     assert team.ask(provider.model).choices
+
+
+def test_sync_says_what_to_do_next(gateway, team, bare):
+    provider = bare("openai")
+    provider.models = [{"id": "a", "pricing": {"prompt": "0.000001", "completion": "0.000002"}}]
+    assert f"areia model add {provider.name}/ID\n" in gateway.admin("model", "sync").stdout
+    with pytest.raises(openai.NotFoundError, match="areia model add NAME"):
+        team.ask("auto")
+    gateway.admin("model", "add", f"{provider.name}/a")
+    assert team.ask("auto").model == f"{provider.name}/a"
+
+    provider.url = provider.url.removesuffix("/v1")
+    provider.add_to(gateway)
+    assert "often ends in /v1" in gateway.admin("model", "sync", check=False).stderr

@@ -122,8 +122,11 @@ static int sync_one(const struct keyholder *holder, const char *name, struct err
         return err->code;
 
     printf("%s lists %zu models, %zu with a price.\n", name, counts.listed, counts.priced);
+    if (counts.priced)
+        printf("`auto` takes only those that you pick: areia model add %s/ID\n", name);
     if (counts.priced < counts.listed)
-        printf("The others need one: areia model add %s/ID --input-price X --output-price Y\n",
+        printf("Those with no price need one: areia model add %s/ID --input-price X --output-price "
+               "Y\n",
                name);
     return 0;
 }
