@@ -130,7 +130,8 @@ static int explain_unknown(char *const *args, bool help)
     fprintf(stderr, "areia: unknown command '%s'", group ? two_words : args[0]);
     if (best)
         fprintf(stderr, "; did you mean '%s'?", best);
-    fputs("\nRun 'areia --help' for the list.\n", stderr);
+    fprintf(stderr, "\nRun 'areia %s%s--help' for the list.\n", group ? args[0] : "",
+            group ? " " : "");
     return EXIT_USAGE;
 }
 

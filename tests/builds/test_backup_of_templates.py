@@ -83,6 +83,7 @@ def test_templates_and_saved_states_start_in_another_folder(make_server, cleanup
 
     target = cleanup.enter_context(closing(Server("--pool", "0")))
     restore(backup, source, target)
+    assert "default/counted:default" in target.cli("template", "ls").stdout
     with target.activated():
         assert count(Sandbox.connect(sandbox.sandbox_id)) == 3
         assert count(Sandbox.create("counted")) == 2

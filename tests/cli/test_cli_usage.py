@@ -39,6 +39,7 @@ def test_every_listed_command_has_help():
         (["rnu"], "did you mean 'run'?"),
         (["secret", "improt"], "did you mean 'secret import'?"),
         (["secrets", "ls"], "did you mean 'secret ls'?"),
+        (["credits", "balance"], "Run 'areia credits --help'"),
         (["secret"], "secret rm"),
         (["run", "--netwrok", "none"], "did you mean --network?"),
         (["run", "--timeout", "soon"], "whole number"),

@@ -29,9 +29,12 @@ static int build_built_in(const struct template_settings *settings, const char *
     struct instance instance;
 
     if (instance_open(&settings->instance, true, &instance, err) < 0 ||
-        payload_unpack(&instance, err) < 0 ||
-        payload_build_templates(&instance, settings->cache, name, err) < 0)
+        payload_unpack(&instance, err) < 0)
         return err->code;
+    if (payload_build_templates(&instance, settings->cache, name, err) < 0)
+        return fail_context(
+            err, "with no --from, --from-template or --run, '%s' is taken for a built-in template",
+            name);
     printf("Template %s is ready.\n", name);
     return 0;
 }
@@ -69,6 +72,21 @@ static int run_import(const void *options, char **args, struct error *err)
     return remote_build(args[0], &settings->build, recipe, args[1], err);
 }
 
+/* E2B's list of templates leaves them out. */
+static int add_snapshots(struct remote *remote, json_t *rows, struct error *err)
+{
+    _auto_json_ json_t *snapshots = NULL;
+
+    if (remote_list(remote, "/snapshots?limit=100", &snapshots, err) < 0)
+        return err->code;
+    for (size_t i = 0; i < json_array_size(snapshots); i++)
+        json_array_append_new(
+            rows, json_pack("{s:O*, s:s, s:s, s:s}", "name",
+                            json_field(json_array_get(snapshots, i), "snapshotID"), "build",
+                            "snapshot", "buildStatus", "ready", "shared", "no"));
+    return 0;
+}
+
 static int run_list(const void *options, char **args, struct error *err)
 {
     static const struct column columns[] = {
@@ -101,6 +119,8 @@ static int run_list(const void *options, char **args, struct error *err)
                           ?: json_string(is_built_in ? "built in" : "-"),
                       "shared", json_is_true(json_field(template, "public")) ? "yes" : "no"));
     }
+    if (add_snapshots(&remote, templates, err) < 0)
+        return err->code;
     output_table(columns, templates);
     return 0;
 }
@@ -193,7 +213,7 @@ const struct command template_commands[] = {
     },
     {
         .name = "template ls",
-        .summary = "List the built-in templates and the team's",
+        .summary = "List the built-in templates, the team's, and its snapshots",
         .options =
             (const struct option_spec[]){
                 {OPTION_FLAG, SETTING(json), "json", .help = "Print JSON"},
