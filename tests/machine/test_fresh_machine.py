@@ -37,27 +37,31 @@ def build_system(folder):
 
 
 def make_disk(folder, system):
-    root = folder / "root"
-    run("cp", "-al", system, root)
-    templates = root / "var/cache/areia/templates"
-    templates.mkdir(parents=True)
-    for name in "base", "code-interpreter-v1", "tools":
-        run("cp", "-al", template_root(name).parent, templates)
-
-    (root / "srv/areia").mkdir()
-    run("cp", "-r", "pyproject.toml", "tests", "guest", "examples", root / "srv/areia", cwd=ROOT)
-    shutil.copy(ROOT / run(ROOT / "scripts/package").strip(), root / "srv/areia.deb")
+    extra, root = folder / "extra", folder / "root"
+    (extra / "srv/areia").mkdir(parents=True)
+    root.mkdir()
+    run("cp", "-r", "pyproject.toml", "tests", "guest", "examples", extra / "srv/areia", cwd=ROOT)
+    shutil.copy(ROOT / run(ROOT / "scripts/package").strip(), extra / "srv/areia.deb")
     suites = shlex.split(os.environ.get("AREIA_MACHINE_SUITES", SUITES))
-    (root / "srv/suites").write_text("\n".join(suites))
-    run("mke2fs", "-q", "-t", "ext4", "-d", root, folder / "disk", "40G")
+    (extra / "srv/suites").write_text("\n".join(suites))
+
+    # Mounts, because hard links would change the times by which warm kernels know their files.
+    steps = [["mount", "-t", "overlay", "-o", f"lowerdir={extra}:{system}", "root", root]]
+    for template in map(template_root, ["base", "code-interpreter-v1", "tools"]):
+        place = Path("var/cache/areia/templates", template.parent.name)
+        (extra / place / "rootfs").mkdir(parents=True)
+        for path in filter(Path.is_file, template.parent.iterdir()):
+            shutil.copy(path, extra / place)
+        steps.append(["mount", "--bind", template, root / place / "rootfs"])
+    steps.append(["mke2fs", "-q", "-t", "ext4", "-d", root, folder / "disk", "40G"])
+    run("unshare", "--mount", "sh", "-ec", "\n".join(shlex.join(map(str, s)) for s in steps))
     return folder / "disk"
 
 
 @pytest.mark.long
 @pytest.mark.timeout(3600)
 def test_on_a_fresh_machine(cleanup):
-    # Beside the templates, so that they can be linked and not copied.
-    folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="machine-", dir=CACHE)))
+    folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="machine-", dir="/var/tmp")))
     system = build_system(folder)
     disk = make_disk(folder, system)
 
