@@ -7,13 +7,15 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
+#include <time.h>
 #include <unistd.h>
 
 #ifndef MADV_COLLAPSE
 #define MADV_COLLAPSE 25 /* Linux 6.1 */
 #endif
 #define HUGE_PAGE ((size_t)2 << 20)
-#define COLLAPSE_MIN (3 * HUGE_PAGE) /* each call waits for every CPU */
+#define STEP 3                   /* huge pages at a time, for each call waits for every CPU */
+#define SMALL_PAGES_NS 1000000LL /* about what it takes to fill one with small pages */
 
 static bool reads_directly;
 
@@ -22,18 +24,35 @@ __attribute__((constructor)) static void prepare(void)
     reads_directly = getenv("AREIA_READ_DIRECTLY");
 }
 
-/* Only where all of a huge page is about to be filled, so the process gets no larger. Unlike
- * MADV_HUGEPAGE, this leaves no mark on the mapping; but it needs a page to start from. */
+static int64_t cpu_time_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+/* Unlike MADV_HUGEPAGE, this leaves no mark on the mapping; but it needs a page to start from.
+ * False if small pages would have been faster, as under a hypervisor that takes free huge ones
+ * away from the host. */
+static bool collapse(char *start)
+{
+    const int64_t began = cpu_time_ns();
+
+    for (size_t i = 0; i < STEP; i++)
+        madvise(start + i * HUGE_PAGE, (size_t)getpagesize(), MADV_POPULATE_WRITE);
+    madvise(start, STEP * HUGE_PAGE, MADV_COLLAPSE);
+    return cpu_time_ns() - began < STEP * SMALL_PAGES_NS;
+}
+
+/* Only where all of a huge page is about to be filled, so the process gets no larger. */
 static void make_huge(char *start, size_t size)
 {
-    size_t head = -(uintptr_t)start % HUGE_PAGE, page = (size_t)getpagesize();
-    size_t whole = size < head ? 0 : (size - head) / HUGE_PAGE * HUGE_PAGE;
+    static bool pays = true;
 
-    if (whole < COLLAPSE_MIN)
-        return;
-    for (size_t at = 0; at < whole; at += HUGE_PAGE)
-        madvise(start + head + at, page, MADV_POPULATE_WRITE);
-    madvise(start + head, whole, MADV_COLLAPSE);
+    for (size_t at = -(uintptr_t)start % HUGE_PAGE; pays && at + STEP * HUGE_PAGE <= size;
+         at += STEP * HUGE_PAGE)
+        pays = collapse(start + at);
 }
 
 static ssize_t read_with_flags(int fd, int flags, const struct iovec *runs, int count, off_t at)

@@ -1,19 +1,17 @@
 #include "supervisor/saved/holder.h"
 
 #include <poll.h>
-#include <sys/ioctl.h>
+#include <string.h>
 #include <sys/pidfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "supervisor/namespace/rootfs.h"
 
 #define PATIENCE_MS 120000
 #define CHECK_MS 50
-/* From <linux/ext4.h>, which is new in Linux 6.4. */
-#define EXT4_IOC_SHUTDOWN _IOR('X', 125, uint32_t)
-#define EXT4_GOING_FLAGS_NOLOGFLUSH 2
 
 enum {
     KEPT_FOLDER,
@@ -42,5 +40,10 @@ void holder_start(const struct saved_image *image)
     for (int64_t end = deadline_in(PATIENCE_MS); !is_unwanted();)
         if (clock_now_ms() > end)
             _exit(0);
-    _exit(ioctl(KEPT_FOLDER, EXT4_IOC_SHUTDOWN, &(uint32_t){EXT4_GOING_FLAGS_NOLOGFLUSH}) < 0);
+
+    /* What is deleted before the unmount is never written. Without a manifest, none will open it.
+     */
+    if (fchdir(KEPT_FOLDER) == 0)
+        execlp("rm", "rm", "-rf", "manifest", SAVED_MEMORY, basename(ROOTFS_UPPER), NULL);
+    _exit(1);
 }

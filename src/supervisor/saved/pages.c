@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
@@ -13,7 +14,7 @@
 
 #define PREDECESSOR "parent"
 #define LARGE_KB 8192
-#define PREFETCH_STEP (2 * MIB)
+#define PREFETCH_STEP ((off_t)(2 * MIB))
 #define PREFETCH_MAX (1024 * MIB) /* more might leave the cache before its turn */
 
 /* CRIU maps ahead as writable, which the kernel refuses for a reservation larger than the host's
@@ -54,22 +55,23 @@ int pages_mark_large(const struct survey *survey, int memory, struct error *err)
     return 0;
 }
 
-static void prefetch(const struct saved_image *image)
+static void prefetch(const struct saved_image *image, bool large_too)
 {
     if (fork() != 0)
         return;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
 
     DIR *images = fdopendir(openat(image->folder, SAVED_MEMORY, O_RDONLY | O_CLOEXEC));
-    size_t left = PREFETCH_MAX;
+    int64_t left = PREFETCH_MAX;
     for (const char *name; (name = directory_next(images));) {
-        _auto_close_ int fd = slice_starts_with(slice_of(name), "pages-")
-                                  ? openat(dirfd(images), name, O_RDONLY | O_CLOEXEC)
-                                  : -1;
-        for (off_t at = 0, size = lseek(fd, 0, SEEK_END); at < size && left > 0;
-             at += PREFETCH_STEP) {
+        _auto_close_ int fd = openat(dirfd(images), name, O_RDONLY | O_CLOEXEC);
+        struct stat file;
+
+        if (fstat(fd, &file) < 0 || (!large_too && file.st_size >= (off_t)(LARGE_KB * KIB)))
+            continue;
+        for (off_t at = 0; at < file.st_size && left > 0; at += PREFETCH_STEP) {
             readahead(fd, at, PREFETCH_STEP);
-            left -= PREFETCH_STEP;
+            left -= MIN(PREFETCH_STEP, file.st_size - at);
         }
     }
     _exit(0);
@@ -87,8 +89,8 @@ static bool can_read_directly(const struct saved_image *image)
 
 bool pages_plan_reading(const struct saved_image *image)
 {
-    if (!image->is_shared && can_read_directly(image))
-        return true;
-    prefetch(image);
-    return false;
+    const bool directly = !image->is_shared && can_read_directly(image);
+
+    prefetch(image, !directly);
+    return directly;
 }

@@ -11,5 +11,5 @@
 int pages_mark_large(const struct survey *survey, int memory, struct error *err);
 
 /* True if a restore should read its pages straight into the processes, past the cache, as a lone
- * reader best does. Otherwise a child starts to fill the cache, while the caller does the rest. */
+ * reader best does. A child starts to read all else into the cache, while the caller goes on. */
 bool pages_plan_reading(const struct saved_image *image);
