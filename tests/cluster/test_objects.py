@@ -8,6 +8,7 @@ import subprocess
 from contextlib import ExitStack, closing
 
 import e2b
+import e2b_code_interpreter
 import pytest
 
 from harness import AREIA, CACHE, template_root, wait_until
@@ -175,6 +176,7 @@ def test_a_drain_moves_processes_and_workspaces(site):
     assert volume.read_file("/note") == "first"
 
 
+@pytest.mark.long
 def test_only_changes_are_sent_and_all_is_collected(site):
     volume = site.workspace(64)
     shelf = site.shelf(volume.volume_id)
@@ -379,6 +381,32 @@ def test_a_single_machine_brings_its_things_into_a_cluster(cleanup):
     assert cluster.owner(sandbox.sandbox_id) is second
     assert sandbox.files.read("/w/note") == "kept"
     assert e2b.Sandbox.create("made").files.exists("/tmp/built")
+
+
+@pytest.mark.long
+@pytest.mark.timeout(900)
+def test_a_warm_kernel_moves_to_a_node_with_another_build_of_its_template(cleanup):
+    cluster = cleanup.enter_context(closing(Cluster("--write-out-after", "0")))
+    bucket = cleanup.enter_context(closing(Seaweed(cluster.hub, HUB_ADDRESS)))
+    first = cluster.add_node(*bucket.flags)
+    cleanup.enter_context(first.activated())
+    sandbox = e2b_code_interpreter.Sandbox.create(timeout=1800)
+    sandbox.run_code("import numpy; drawn = numpy.arange(5)")
+
+    second = cluster.add_node(*bucket.flags, start=False)
+    cache = own_cache(second.folder / "cache", second.name)
+    original = template_root("code-interpreter-v1").parent
+    own = cache / "templates" / original.name
+    own.unlink()
+    (own / "rootfs").mkdir(parents=True)  # empty, so only a fetched copy can serve
+    shutil.copy(original / "template.json", own)
+    second.flags += ("--cache", cache)
+    second.start()
+    first.admin("node", "drain", first.name, timeout=700)
+
+    running = f"SELECT 1 FROM sandboxes WHERE node = '{second.id}' AND depth = 0"
+    wait_until(lambda: cluster.query(running), "it to run again", timeout=600)
+    assert sandbox.run_code("int(drawn.sum())").text == "10"
 
 
 @pytest.mark.parametrize(
