@@ -385,7 +385,7 @@ def test_a_single_machine_brings_its_things_into_a_cluster(cleanup):
 
 @pytest.mark.long
 @pytest.mark.timeout(900)
-def test_a_warm_kernel_moves_to_a_node_with_another_build_of_its_template(cleanup):
+def test_a_python_kernel_moves_to_a_node_with_another_build_of_its_template(cleanup):
     cluster = cleanup.enter_context(closing(Cluster("--write-out-after", "0")))
     bucket = cleanup.enter_context(closing(Seaweed(cluster.hub, HUB_ADDRESS)))
     first = cluster.add_node(*bucket.flags)
