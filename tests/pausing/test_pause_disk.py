@@ -3,6 +3,7 @@
 import secrets
 import shutil
 import signal
+from contextlib import suppress
 
 import e2b
 import pytest
@@ -33,12 +34,15 @@ def reboot(server, *flags):
 
 
 def found_on_disk(server, needle):
-    files = [path for path in server.data.rglob("*") if path.is_file()]
-    return any(needle in part for path in files for part in host.stored_bytes(path))
+    for path in server.data.rglob("*"):
+        with suppress(FileNotFoundError):  # what an earlier test left is being deleted
+            if path.is_file() and any(needle in part for part in host.stored_bytes(path)):
+                return True
+    return False
 
 
-def test_a_counter_goes_through_fifty_cycles_and_a_reboot(make_server):
-    cycles = 50
+@pytest.mark.parametrize("cycles", [10, pytest.param(50, marks=pytest.mark.long)])
+def test_a_counter_goes_through_many_cycles_and_a_reboot(make_server, cycles):
     server = make_server(*AT_ONCE)
     sandbox = Sandbox.create("base")
     start_counter(sandbox)
