@@ -201,7 +201,7 @@ static int mask_proc(struct error *err)
         "acpi",       "asound",     "bus",         "cgroups",    "cmdline", "config.gz",
         "diskstats",  "driver",     "fs",          "interrupts", "iomem",   "ioports",
         "irq",        "kallsyms",   "kcore",       "key-users",  "keys",    "latency_stats",
-        "modules",    "partitions", "sched_debug", "scsi",       "swaps",   "sysrq-trigger",
+        "modules",    "partitions", "pressure", "sched_debug", "scsi",       "swaps",   "sysrq-trigger",
         "timer_list",
     };
 
