@@ -4,7 +4,6 @@ Each probe also runs where the protection is off, on the host, and must find its
 """
 
 import os
-import secrets
 import shlex
 import socket
 import subprocess
@@ -12,34 +11,10 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
+from probing import in_command, on_host
 
 from harness import wait_until
 from harness.host import guest_pid, host_uid, stored_bytes
-
-
-def on_host(script, **options):
-    done = subprocess.run(["bash", "-c", script], capture_output=True, text=True, **options)
-    return done.stdout.strip()
-
-
-def in_command(sandbox, script):
-    return sandbox.commands.run(f"({script}) 2>/dev/null; true", user="root").stdout.strip()
-
-
-def in_cell(sandbox, script):
-    code = f"import subprocess; subprocess.run(['bash', '-c', {script!r}], stderr=-3); None"
-    return "".join(sandbox.run_code(code).logs.stdout).strip()
-
-
-@pytest.fixture(params=[in_command, in_cell], ids=["command", "warm kernel"])
-def run_as_root(request):
-    """Commands and the warm kernel enter a sandbox by different ways."""
-    return request.param
-
-
-@pytest.fixture
-def canary():
-    return f"canary{secrets.token_hex(8)}"
 
 
 def pattern(canary):
@@ -139,6 +114,9 @@ def test_user_has_passwordless_sudo(sandbox):
 SYSTEM_CALLS = {
     "user namespace": "libc.unshare(0x10000000)",
     "mount": "libc.unshare(0x20000) or libc.mount(None, b'/', None, 0x44000, None)",
+    "detached mount": "libc.syscall(428, -100, b'/dev/null', 1)",
+    "new file system": "libc.syscall(430, b'tmpfs', 0)",
+    "other namespace": "libc.setns(libc.open(b'/proc/self/ns/uts', 0), 0)",
     "io_uring": "libc.syscall(425, 1, ctypes.create_string_buffer(120))",
     "packet socket": "libc.socket(17, 3, 0)",
     "netfilter": "libc.socket(16, 3, 12)",

@@ -1,0 +1,15 @@
+import secrets
+
+import pytest
+from probing import in_cell, in_command
+
+
+@pytest.fixture(params=[in_command, in_cell], ids=["command", "warm kernel"])
+def run_as_root(request):
+    """Commands and the warm kernel enter a sandbox by different ways."""
+    return request.param
+
+
+@pytest.fixture
+def canary():
+    return f"canary{secrets.token_hex(8)}"
