@@ -16,7 +16,7 @@
 
 #define FILE_RIGHTS (RIGHT(READ_FILE) | RIGHT(WRITE_FILE) | RIGHT_TRUNCATE)
 #define READ_RIGHTS (RIGHT(READ_FILE) | RIGHT(READ_DIR))
-#define CHANGE_RIGHTS                                                                        \
+#define CHANGE_RIGHTS                                                                       \
     (READ_RIGHTS | FILE_RIGHTS | RIGHT(REMOVE_DIR) | RIGHT(REMOVE_FILE) | RIGHT(MAKE_DIR) | \
      RIGHT(MAKE_REG) | RIGHT(MAKE_SOCK) | RIGHT(REFER))
 

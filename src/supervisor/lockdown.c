@@ -41,7 +41,8 @@ static const char service_calls[] =
     "accept accept4 bind connect getpeername getsockname getsockopt listen recvfrom recvmmsg "
     "recvmsg sendmmsg sendmsg sendto setsockopt shutdown";
 
-/* What resolvers, NSS modules, OpenSSL and the allocator read, on the distributions that we know. */
+/* What resolvers, NSS modules, OpenSSL and the allocator read, on the distributions that we know.
+ */
 static const char *const system_paths[] = {
     "/etc",         "/usr",
     "/lib",         "/lib64",

@@ -5,6 +5,8 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
+#include "base/slice.h"
 #include "supervisor/layers/stack.h"
 #include "supervisor/layers/store.h"
 #include "supervisor/saved/image.h"
@@ -36,7 +38,8 @@ static void check_text(const char *field, size_t size)
     _auto_free_ char *root = stack_locate(&instance, name);
     _auto_free_ char *saved_root = saved_image_root(&instance, name);
 
-    bool passes = image || roster_is_id(name) || layer_id_is_valid(name) || layer_name_is_valid(name);
+    bool passes =
+        image || roster_is_id(name) || layer_id_is_valid(name) || layer_name_is_valid(name);
     if (root || saved_root || (passes && (!*name || strpbrk(name, "/.,: \n"))))
         abort();
 }
@@ -52,10 +55,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         char *field;
         size_t size;
     } texts[] = {
-        TEXT(request.id),           TEXT(request.spec.template_name),
-        TEXT(request.workspace.id), TEXT(request.workspace.target_id),
-        TEXT(request.layer.id),     TEXT(request.layer.holder),
-        TEXT(request.saved.id),     TEXT(request.saved.workspaces[size % SANDBOX_WORKSPACES_MAX].id),
+        TEXT(request.id),
+        TEXT(request.spec.template_name),
+        TEXT(request.workspace.id),
+        TEXT(request.workspace.target_id),
+        TEXT(request.layer.id),
+        TEXT(request.layer.holder),
+        TEXT(request.saved.id),
+        TEXT(request.saved.workspaces[size % SANDBOX_WORKSPACES_MAX].id),
         TEXT(request.path),
     };
 

@@ -24,13 +24,15 @@ class Wire:
     def __init__(self, path: Path, scratch: Path) -> None:
         fields = TEXTS + NUMBERS
         source = '#include <stdio.h>\n#include "supervisor/protocol.h"\nint main(void) {'
-        source += 'struct supervisor_request r; struct supervisor_reply a;'
+        source += "struct supervisor_request r; struct supervisor_reply a;"
         source += 'printf("%zu %td", sizeof r, (char *)&a.error.code - (char *)&a);'
         for name in fields:
             source += f'printf(" %td %zu", (char *)&r.{name} - (char *)&r, sizeof r.{name});'
         command = ["cc", "-D_GNU_SOURCE", "-I", ROOT / "src", "-o", scratch / "layout", "-xc", "-"]
         subprocess.run(command, input=source + "}", text=True, check=True)
-        self.size, self.code_at, *rest = map(int, subprocess.check_output(scratch / "layout").split())
+        self.size, self.code_at, *rest = map(
+            int, subprocess.check_output(scratch / "layout").split()
+        )
         self.places = dict(zip(fields, zip(rest[::2], rest[1::2], strict=True), strict=True))
         self.path = path
 

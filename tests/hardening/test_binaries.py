@@ -32,7 +32,9 @@ def weaknesses(path):
     return [name for name, holds in checks.items() if not holds]
 
 
-@pytest.mark.parametrize("path", [AREIA, *(GUEST / name for name in PROGRAMS + LIBRARIES)], ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", [AREIA, *(GUEST / name for name in PROGRAMS + LIBRARIES)], ids=lambda path: path.name
+)
 def test_the_linker_and_the_stack_protect_it(path):
     assert weaknesses(path) == []
 

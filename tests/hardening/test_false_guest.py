@@ -44,7 +44,9 @@ FALSE_CONTENTS = [
     whole(b"[" * 100_000),
     whole(b'{"entries": [7, null, {"name": {}, "size": -1}], "entry": []}'),
     whole(b"\0\xff\xff\xff\xff"),
-    whole(frame(b'{"event": {"start": {"pid": -1}}}') + frame(b'{"event": {"data": {"stdout": 1}}}')),
+    whole(
+        frame(b'{"event": {"start": {"pid": -1}}}') + frame(b'{"event": {"data": {"stdout": 1}}}')
+    ),
     whole(frame(b"\xff", flags=0xFF)),
 ]
 # A start, and what follows it again and again.

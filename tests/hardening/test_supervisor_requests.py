@@ -45,7 +45,8 @@ BAD_SPEC += vary("spec.isolation", [2, -1], BASE)
 BAD_ARGUMENTS = {
     **dict.fromkeys(["SET_TIMEOUT", "KILL", "STATUS", "NETWORK", "FREEZE", "THAW"], NO_SANDBOX),
     **dict.fromkeys(["FREEZE_AT_DEADLINE", "DISCARD"], NO_SANDBOX),
-    **dict.fromkeys(["FORGET", "CHANGES"], [*NO_SANDBOX, {}]),
+    "FORGET": [*NO_SANDBOX, {}],
+    "CHANGES": [*NO_SANDBOX, {}],
     **dict.fromkeys(["TEMPLATE_DEFINE", "TEMPLATE_PIN", "TEMPLATE_TRUST"], NO_TEMPLATE),
     **dict.fromkeys(["WORKSPACE_CREATE", "WORKSPACE_GROW"], NO_WORKSPACE + BAD_SIZE),
     **dict.fromkeys(["WORKSPACE_DELETE", "WORKSPACE_EXPORT"], NO_WORKSPACE),
@@ -135,7 +136,16 @@ def test_each_kind_is_refused_when_malformed(wire, running):
 def test_each_kind_refuses_bad_arguments(wire, running):
     assert BAD_ARGUMENTS.keys() | TAKE_ANYTHING == set(KINDS)
     # ECHILD or EIO would be a worker that died of the request.
-    refusals = {"EINVAL", "ENOENT", "ESRCH", "EBUSY", "EEXIST", "ENODATA", "EBADMSG", "EAFNOSUPPORT"}
+    refusals = {
+        "EINVAL",
+        "ENOENT",
+        "ESRCH",
+        "EBUSY",
+        "EEXIST",
+        "ENODATA",
+        "EBADMSG",
+        "EAFNOSUPPORT",
+    }
     answers = [
         (kind, case, wire.ask(wire.pack(kind, running | case), min(CALLERS[kind])))
         for kind, cases in BAD_ARGUMENTS.items()

@@ -41,7 +41,10 @@ def test_nothing_that_the_server_inherits_gets_in(make_server, make_sandbox, tmp
     (tmp_path / canary).touch()
     wrapper = [sys.executable, "-c", CARELESS_PARENT, str(tmp_path)]
     probe = f"ls /proc/self/{{fd/*,cwd}}/ | grep -om1 {canary}; : </dev/tty && echo terminal"
-    assert on_host(shlex.join([*wrapper, "bash", "-c", probe]) + "; :").split() == [canary, "terminal"]
+    assert on_host(shlex.join([*wrapper, "bash", "-c", probe]) + "; :").split() == [
+        canary,
+        "terminal",
+    ]
 
     server = make_server(wrapper=wrapper)
     sandbox = make_sandbox("code-interpreter-v1")
