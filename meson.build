@@ -18,7 +18,12 @@ add_project_arguments(
   language: 'c',
 )
 if get_option('b_sanitize') == 'none'
-  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
+  # The last three keep the optimiser from removing a check, and would hide faults from UBSan.
+  add_project_arguments(
+    '-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=3',
+    '-fno-delete-null-pointer-checks', '-fno-strict-overflow', '-fno-strict-aliasing',
+    language: 'c',
+  )
 endif
 add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack,-z,separate-code,--gc-sections', language: 'c')
 
