@@ -138,6 +138,7 @@ with open("/dev/shm/draws", "w", buffering=1) as log:
 """
 
 
+@pytest.mark.long
 def test_a_fork_draws_nothing_before_it_has_its_own_seed(make_sandbox):
     parent = make_sandbox(metadata=VM)
     parent.files.write("draw.py", DRAW_FOR_EVER)
