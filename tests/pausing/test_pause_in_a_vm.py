@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+import httpx
 import pytest
 from depths import AT_ONCE, count, start_counter, write_out
 from e2b import SandboxException
@@ -13,7 +14,7 @@ from harness.levels import EMULATED
 
 def try_to_create():
     """The first VM of a template boots, which may take longer than a create waits."""
-    with suppress(SandboxException):
+    with suppress(SandboxException, httpx.TimeoutException):  # the SDK retries a 503
         return Sandbox.create("base", envs={"A": "kept"}, metadata={"areia.isolation": "microvm"})
 
 
