@@ -38,9 +38,10 @@ endforeach
 
 sources = find_program('scripts/lib/sources')
 
-# The guest links these two as well, and takes from them only what it calls.
+# The guest links these as well, and takes from them only what it calls.
 foundation = static_library(
-  'foundation', run_command(sources, 'src/base', 'src/http', check: true).stdout().split(),
+  'foundation',
+  run_command(sources, 'src/base', 'src/http', 'src/formats', check: true).stdout().split(),
   include_directories: includes, dependencies: jansson.partial_dependency(compile_args: true),
 )
 

@@ -30,7 +30,6 @@ guest_programs = [
 
 guest_programs += executable(
   'mcp-gateway', 'mcp/main.c', run_command(sources, 'mcp', check: true).stdout().split(),
-  '../src/mcp/message.c', '../src/mcp/recipe.c',
   include_directories: includes, link_with: [guest_daemon, foundation],
   dependencies: guest_dependencies,
   link_args: get_option('b_sanitize') == 'none' ? ['-static-pie'] : [],

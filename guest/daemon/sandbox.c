@@ -10,7 +10,7 @@
 #include "base/json.h"
 #include "base/thread.h"
 #include "daemon/trust.h"
-#include "mcp/recipe.h"
+#include "formats/mcp_recipe.h"
 #include "supervisor/guest_contract.h"
 #include "supervisor/protocol.h"
 

@@ -1,7 +1,7 @@
 /* Makes several MCP servers look like one. */
 #pragma once
 
-#include "mcp/message.h"
+#include "formats/mcp_message.h"
 #include "mcp/upstream.h"
 
 struct hub {

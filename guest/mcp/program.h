@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "mcp/recipe.h"
+#include "formats/mcp_recipe.h"
 
 #define LOG_FOLDER "/var/log/" MCP_GATEWAY_NAME
 

@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/thread.h"
-#include "mcp/message.h"
+#include "formats/mcp_message.h"
 #include "mcp/program.h"
 
 #define RESTART_MS 60000

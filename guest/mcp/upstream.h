@@ -1,7 +1,7 @@
 /* One MCP server on standard input and output, which all of the gateway's clients share. */
 #pragma once
 
-#include "mcp/recipe.h"
+#include "formats/mcp_recipe.h"
 
 #define MESSAGE_MAX (64 * MIB)
 #define NEWEST_REVISION "2025-11-25"

@@ -6,10 +6,10 @@
 
 #include "api/forwarding.h"
 #include "api/volume_content.h"
+#include "formats/mcp_message.h"
 #include "http/peek.h"
 #include "http/url.h"
 #include "job/request.h"
-#include "mcp/message.h"
 #include "sandbox/isolation.h"
 #include "task/task.h"
 #include "template/catalogue.h"

@@ -12,8 +12,8 @@
 #include "cli/client/remote.h"
 #include "cli/command.h"
 #include "cli/workspace/volume.h"
+#include "formats/mcp_message.h"
 #include "http/head.h"
-#include "mcp/message.h"
 
 #define MESSAGE_MAX (4 * MIB)
 #define REQUESTS_MAX 32

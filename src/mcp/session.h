@@ -2,8 +2,8 @@
  * Nothing has to watch over it: the sandbox of a session that is left alone meets its timeout. */
 #pragma once
 
+#include "formats/mcp_message.h"
 #include "job/job.h"
-#include "mcp/message.h"
 
 #define MCP_SESSIONS_PER_TEAM 1000
 #define MCP_IDLE_MINUTES 15

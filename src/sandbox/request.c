@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "mcp/message.h"
-#include "mcp/recipe.h"
+#include "formats/mcp_message.h"
+#include "formats/mcp_recipe.h"
 #include "sandbox/grant.h"
 #include "sandbox/ingress.h"
 #include "sandbox/isolation.h"

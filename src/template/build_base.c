@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/fd.h"
-#include "mcp/recipe.h"
+#include "formats/mcp_recipe.h"
 #include "template/build.h"
 #include "template/description.h"
 #include "template/upload.h"

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "mcp/recipe.h"
+#include "formats/mcp_recipe.h"
 
 void template_choice_free(struct template_choice *choice)
 {

@@ -6,7 +6,7 @@
 #include <strings.h>
 
 #include "base/random.h"
-#include "mcp/recipe.h"
+#include "formats/mcp_recipe.h"
 #include "template/description.h"
 
 #define SDK_DEFAULT_IMAGE "e2bdev/base"

@@ -1,4 +1,4 @@
-#include "mcp/recipe.h"
+#include "formats/mcp_recipe.h"
 
 #include <errno.h>
 #include <string.h>

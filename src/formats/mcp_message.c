@@ -1,4 +1,4 @@
-#include "mcp/message.h"
+#include "formats/mcp_message.h"
 
 #include <errno.h>
 #include <stdarg.h>
