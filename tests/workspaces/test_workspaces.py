@@ -216,7 +216,7 @@ def test_a_full_workspace_keeps_the_old_file_and_can_grow(server):
     assert volume.read_file("/file") == "old"
     with Sandbox.create(volume_mounts={"/data": volume}) as sandbox:
         with pytest.raises(CommandExitException, match="No space left"):
-            sandbox.commands.run("head -c 20M /dev/zero >/data/big")
+            sandbox.commands.run("dd if=/dev/zero of=/data/big bs=1M count=20")
         sandbox.files.remove("/data/big")
 
     assert manage(server, "PATCH", volume, sizeMB=64).json()["sizeMB"] == 64
