@@ -63,7 +63,9 @@ def start_server(stack, *flags, **options):
 def start_cluster(stack):
     """Returns a gateway that owns nothing, in front of two nodes."""
     cluster = stack.enter_context(closing(Cluster()))
-    running_servers.extend([cluster.add_node("--gateway-only"), cluster.add_node(), cluster.add_node()])
+    running_servers.extend(
+        [cluster.add_node("--gateway-only"), cluster.add_node(), cluster.add_node()]
+    )
     return cluster.nodes[0]
 
 

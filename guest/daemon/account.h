@@ -18,7 +18,8 @@ struct account {
     size_t group_count;
 };
 
-/* By name, or else by uid. -ENOENT if there is none. "root" is found even when /etc/passwd is gone. */
+/* By name, or else by uid. -ENOENT if there is none. "root" is found even when /etc/passwd is gone.
+ */
 int account_find(const char *name, struct account *ret_account, struct error *err);
 
 /* An id that has no name is given in decimal. */

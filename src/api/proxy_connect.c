@@ -30,8 +30,8 @@ static int connect_in_vm(const struct proxy *proxy, const struct sandbox *sandbo
 
 /* The socket is made in the sandbox's network, so loopback is the sandbox's and not ours. */
 static int connect_inside(const struct proxy *proxy, const struct sandbox *sandbox,
-                          const union vm_address *address, int64_t deadline, struct stream *ret_stream,
-                          struct error *err)
+                          const union vm_address *address, int64_t deadline,
+                          struct stream *ret_stream, struct error *err)
 {
     if (sandbox->spec.isolation == ISOLATION_MICROVM)
         return connect_in_vm(proxy, sandbox, address, deadline, ret_stream, err);

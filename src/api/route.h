@@ -42,7 +42,7 @@ struct api_call {
     struct trace *trace;
     struct team team;
     struct key_holder holder;
-    char key_id[API_KEY_ID_SIZE]; /* of the key that pays */
+    char key_id[API_KEY_ID_SIZE];            /* of the key that pays */
     char *arguments[API_PATH_ARGUMENTS_MAX]; /* what stood for each "{}", decoded */
     json_t *query;                           /* an object of strings: json_read_int() takes them */
     json_t *body;                            /* an object, empty if there was no body */

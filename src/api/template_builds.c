@@ -88,9 +88,10 @@ static json_t *upload_link(const struct api_call *call, const char *name)
     char signature[SEED_TEXT_SIZE];
 
     sign_upload(call, call->team.id, name, expires, signature);
-    _auto_free_ char *link = xasprintf(
-        "%s://%.*s" UPLOAD_PATH "/%s/%s?expires=%" PRId64 "%s%s&signature=%s",
-        is_secure ? "https" : "http", SLICE_ARG(host), call->team.id, name, expires, call->cluster ? "&node=" : "", call->cluster ? node_self() : "", signature);
+    _auto_free_ char *link =
+        xasprintf("%s://%.*s" UPLOAD_PATH "/%s/%s?expires=%" PRId64 "%s%s&signature=%s",
+                  is_secure ? "https" : "http", SLICE_ARG(host), call->team.id, name, expires,
+                  call->cluster ? "&node=" : "", call->cluster ? node_self() : "", signature);
     return json_from_bytes(slice_of(link));
 }
 

@@ -14,7 +14,8 @@ int admin_open_store(const struct instance *instance, struct store **ret_store, 
     _auto_store_ struct store *store = NULL;
 
     audit_set_actor("operator", getenv("SUDO_USER"));
-    if (instance_become_gateway(instance, err) < 0 || store_open_at(folder, instance->database, &store, err) < 0)
+    if (instance_become_gateway(instance, err) < 0 ||
+        store_open_at(folder, instance->database, &store, err) < 0)
         return err->code;
 
     int r = team_create(store, TEAM_DEFAULT_NAME, &team_default_limits, err);

@@ -99,7 +99,8 @@ static void print_teams_as_json(const struct team *teams, int count)
         json_object_set_new(entry, "diskMB", json_integer(team->limits.disk_mb));
         json_object_set_new(entry, "timeout", json_integer(team->limits.timeout_s));
         json_object_set_new(entry, "network", json_string(team->limits.network));
-        json_object_set_new(entry, "isolation", json_string(isolation_name(team->limits.isolation)));
+        json_object_set_new(entry, "isolation",
+                            json_string(isolation_name(team->limits.isolation)));
         json_array_append_new(list, entry);
     }
     admin_print_json(list);
@@ -107,12 +108,13 @@ static void print_teams_as_json(const struct team *teams, int count)
 
 static void print_teams(const struct team *teams, int count)
 {
-    printf("%-20s %9s %4s %9s %8s %9s  %-8s  %s\n", "NAME", "SANDBOXES", "CPU", "MEMORY-MB", "DISK-MB",
-           "TIMEOUT", "NETWORK", "ISOLATION");
+    printf("%-20s %9s %4s %9s %8s %9s  %-8s  %s\n", "NAME", "SANDBOXES", "CPU", "MEMORY-MB",
+           "DISK-MB", "TIMEOUT", "NETWORK", "ISOLATION");
     for (const struct team *team = teams; team < teams + count; team++)
         printf("%-20s %9" PRId64 " %4" PRId64 " %9" PRId64 " %8" PRId64 " %9" PRId64 "  %-8s  %s\n",
                team->name, team->limits.sandboxes, team->limits.cpu, team->limits.memory_mb,
-               team->limits.disk_mb, team->limits.timeout_s, team->limits.network, isolation_name(team->limits.isolation));
+               team->limits.disk_mb, team->limits.timeout_s, team->limits.network,
+               isolation_name(team->limits.isolation));
 }
 
 int admin_team_list(const void *settings, char **args, struct error *err)

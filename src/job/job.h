@@ -33,15 +33,15 @@ struct job_cycle {
     struct job_request request;
     struct http_exchange *exchange;
     struct slice workspace_key;
-    bool has_archive;           /* the rest of the request's body is one */
-    struct slice archive_start; /* what has been read of it */
+    bool has_archive;                    /* the rest of the request's body is one */
+    struct slice archive_start;          /* what has been read of it */
     const struct job_audience *audience; /* optional */
 
     struct sandbox *sandbox;
     struct workspace workspace;
     json_t *input_names;        /* those at the top level, as the keys of an object */
     struct keeper_visit *visit; /* while the outputs are collected */
-    int64_t deadline; /* of the present stage; passing it is -ETIME */
+    int64_t deadline;           /* of the present stage; passing it is -ETIME */
     int64_t next_ping;
 };
 

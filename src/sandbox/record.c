@@ -62,9 +62,12 @@ int record_set_deadline(struct store *store, const char *id, int64_t unix_ms, st
 int record_set_end(struct store *store, const char *id, enum end_cause cause, int64_t unix_ms,
                    struct error *err)
 {
-    return store_run(store,
-                     "UPDATE sandboxes SET cause = $2, end_ms = $3, setup = NULL"
-                     " WHERE id = $1 AND cause = 0 AND node = $4", STORE_ARGS(STORE_TEXT(id), STORE_INT(cause), STORE_INT(unix_ms), STORE_TEXT(node_self())), err);
+    return store_run(
+        store,
+        "UPDATE sandboxes SET cause = $2, end_ms = $3, setup = NULL"
+        " WHERE id = $1 AND cause = 0 AND node = $4",
+        STORE_ARGS(STORE_TEXT(id), STORE_INT(cause), STORE_INT(unix_ms), STORE_TEXT(node_self())),
+        err);
 }
 
 int record_delete(struct store *store, const char *id, struct error *err)
@@ -122,9 +125,11 @@ int record_load(struct store *store, const char *id, struct record *ret_record, 
 int record_next_running(struct store *store, const char *after, struct record *ret_record,
                         struct error *err)
 {
-    return query_record(store,
-                        "SELECT " COLUMNS
-                        ", saved_id FROM sandboxes WHERE node = $2 AND id > $1 AND cause = 0 ORDER BY id LIMIT 1", STORE_ARGS(STORE_TEXT(after), STORE_TEXT(node_self())), ret_record, err);
+    return query_record(
+        store,
+        "SELECT " COLUMNS
+        ", saved_id FROM sandboxes WHERE node = $2 AND id > $1 AND cause = 0 ORDER BY id LIMIT 1",
+        STORE_ARGS(STORE_TEXT(after), STORE_TEXT(node_self())), ret_record, err);
 }
 
 static bool has_pairs(const json_t *metadata, json_t *pairs)
@@ -186,7 +191,10 @@ int record_find_expired(struct store *store, int64_t unix_ms, int64_t keep,
     if (r > 0 && store_row(&surplus, 0)->number > unix_ms)
         unix_ms = store_row(&surplus, 0)->number;
 
-    return store_query(store,
-                       "SELECT id FROM sandboxes WHERE cause <> 0 AND end_ms <= $1 AND (node = $2"
- " OR node IN (SELECT id FROM nodes WHERE state = $3)) LIMIT 1000", STORE_ARGS(STORE_INT(unix_ms), STORE_TEXT(node_self()), STORE_INT(NODE_DEAD)), ret_ids, err);
+    return store_query(
+        store,
+        "SELECT id FROM sandboxes WHERE cause <> 0 AND end_ms <= $1 AND (node = $2"
+        " OR node IN (SELECT id FROM nodes WHERE state = $3)) LIMIT 1000",
+        STORE_ARGS(STORE_INT(unix_ms), STORE_TEXT(node_self()), STORE_INT(NODE_DEAD)), ret_ids,
+        err);
 }

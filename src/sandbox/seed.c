@@ -93,7 +93,8 @@ int seed_install(const char *path, const char *data_dir, struct error *err)
     if (seed_load(data_dir, &own, err) < 0)
         return err->code;
     if (sodium_memcmp(&given, &own, sizeof own) != 0)
-        return fail(err, -EKEYREJECTED, "%s is not the seed that %s has been using", path, data_dir);
+        return fail(err, -EKEYREJECTED, "%s is not the seed that %s has been using", path,
+                    data_dir);
     return 0;
 }
 

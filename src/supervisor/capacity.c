@@ -126,7 +126,8 @@ int capacity_admit(const struct supervisor *supervisor, const struct sandbox_siz
 /* A host that was told to emulate is taken to want VMs. */
 static uint32_t offered_isolations(const struct supervisor *supervisor)
 {
-    bool has_vms = slice_is(slice_of(supervisor->settings->vm_accel), "tcg") || access("/dev/kvm", W_OK) == 0;
+    bool has_vms =
+        slice_is(slice_of(supervisor->settings->vm_accel), "tcg") || access("/dev/kvm", W_OK) == 0;
 
     if (supervisor->site.instance->least_isolation == ISOLATION_MICROVM)
         return 1U << ISOLATION_MICROVM;

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/fd.h"
-#include "supervisor/namespace/graft.h"
 #include "supervisor/microvm/grafts.h"
+#include "supervisor/namespace/graft.h"
 #include "supervisor/state.h"
 #include "supervisor/storage/workspace.h"
 
@@ -32,8 +32,9 @@ static int graft(const struct supervisor *supervisor, const struct errand *erran
     struct shell_graft wish = {.read_only = request->workspace.read_only};
 
     if (record->spec.isolation != ISOLATION_MICROVM)
-        return mount_fd < 0 ? graft_read_only(&site, err)
-                            : graft_workspace(&site, supervisor->site.stage, mount_fd, wish.read_only, err);
+        return mount_fd < 0
+                   ? graft_read_only(&site, err)
+                   : graft_workspace(&site, supervisor->site.stage, mount_fd, wish.read_only, err);
 
     memcpy(wish.path, request->path, sizeof wish.path);
     if (mount_fd >= 0)

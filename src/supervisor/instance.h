@@ -29,8 +29,8 @@ struct instance {
      *   egress/               belongs to egress, and the gateway may enter it
      *   store/                the data folder's store/, after instance_become_gateway() */
     char run[64];
-    const char *name; /* the last part of `run` */
-    const char *database; /* what --database said, or NULL */
+    const char *name;         /* the last part of `run` */
+    const char *database;     /* what --database said, or NULL */
     unsigned least_isolation; /* of the server's sandboxes: an enum isolation */
     bool has_object_store;
 };

@@ -95,7 +95,9 @@ static void on_guest_exit(struct supervisor *supervisor, struct watch *watch)
         if (!sandbox->record.handed_out)
             pool_back_off(supervisor, sandbox);
         sandbox_end(supervisor, sandbox,
-                    starved ? END_OUT_OF_MEMORY : sandbox_is_vm(sandbox) ? vm_end_cause(supervisor, sandbox) : END_GUEST_EXITED);
+                    starved                  ? END_OUT_OF_MEMORY
+                    : sandbox_is_vm(sandbox) ? vm_end_cause(supervisor, sandbox)
+                                             : END_GUEST_EXITED);
     } else if (sandbox_is_vm(sandbox)) {
         vm_refine_usage(sandbox, &status->usage);
     }
@@ -244,7 +246,8 @@ static struct sandbox *next_to_build(struct supervisor *supervisor)
 
     for (size_t i = 0; i < supervisor->sandbox_count; i++) {
         struct sandbox *sandbox = supervisor->sandboxes[i];
-        if (sandbox->record.phase == PHASE_QUEUED && (!best || sandbox->asked_at < best->asked_at) &&
+        if (sandbox->record.phase == PHASE_QUEUED &&
+            (!best || sandbox->asked_at < best->asked_at) &&
             !vm_awaits_snapshot(supervisor, sandbox))
             best = sandbox;
     }

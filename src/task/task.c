@@ -10,9 +10,9 @@
 #include "base/random.h"
 #include "base/thread.h"
 #include "job/stages.h"
-#include "supervisor/isolation.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/pause.h"
+#include "supervisor/isolation.h"
 #include "task/run.h"
 
 static void run_free(struct task_run **run_pointer)
@@ -180,7 +180,8 @@ int task_start(const struct tasks *tasks, const struct job_cycle *job, json_t *b
     return 0;
 }
 
-static int interrupt(const struct tasks *tasks, const struct store_value *row, const char *why, struct error *err)
+static int interrupt(const struct tasks *tasks, const struct store_value *row, const char *why,
+                     struct error *err)
 {
     _auto_sandbox_ struct sandbox *sandbox = sandbox_find_any(tasks->sandboxes, row[2].bytes);
     _auto_json_ json_t *summary = NULL;
@@ -190,9 +191,7 @@ static int interrupt(const struct tasks *tasks, const struct store_value *row, c
         sandbox_kill(tasks->sandboxes, sandbox, err);
     if (history_find(&tasks->history, row[1].bytes.ptr, row[0].bytes.ptr, &task, &summary, err) < 0)
         return err->code;
-    return task_conclude(tasks, &task, summary, "interrupted",
-                         why, 0,
-                         err);
+    return task_conclude(tasks, &task, summary, "interrupted", why, 0, err);
 }
 
 static void interrupt_all(const struct tasks *tasks, const struct store_rows *rows, const char *why)
@@ -213,13 +212,15 @@ int tasks_recover(const struct tasks *tasks, struct error *err)
                     " WHERE status = '" TASK_RUNNING "' AND owner = $1",
                     STORE_ARGS(STORE_TEXT(tasks->ledger->owner)), &rows, err) < 0)
         return err->code;
-    interrupt_all(tasks, &rows, "a restart of the server cut the task off; only what ran was charged");
+    interrupt_all(tasks, &rows,
+                  "a restart of the server cut the task off; only what ran was charged");
     return 0;
 }
 
 int tasks_orphan(struct store *store, const char *node_id, struct error *err)
 {
-    return store_run(store, "UPDATE tasks SET owner = '' WHERE status = '" TASK_RUNNING "' AND owner = $1",
+    return store_run(store,
+                     "UPDATE tasks SET owner = '' WHERE status = '" TASK_RUNNING "' AND owner = $1",
                      STORE_ARGS(STORE_TEXT(node_id)), err);
 }
 

@@ -19,18 +19,18 @@ const struct option_spec builder_options[] = {
 };
 
 /* `instance` is NULL for another node's. */
-static int fail_interrupted(struct store *store, const char *owner, const struct instance *instance, struct error *err)
+static int fail_interrupted(struct store *store, const char *owner, const struct instance *instance,
+                            struct error *err)
 {
     _auto_rows_ struct store_rows rows = {0};
 
     int r = store_query(
-        store,
-        "SELECT id, step, sandbox_id FROM template_builds WHERE status = $1 AND owner = $2",
+        store, "SELECT id, step, sandbox_id FROM template_builds WHERE status = $1 AND owner = $2",
         STORE_ARGS(STORE_INT(BUILD_BUILDING), STORE_TEXT(owner)), &rows, err);
     for (size_t i = 0; r >= 0 && i < rows.count; i++) {
         const struct store_value *row = store_row(&rows, i);
-        _auto_free_ char *reason =
-            xasprintf("step %s was interrupted: %s", row[1].bytes.ptr, instance ? "the server restarted" : "its node died");
+        _auto_free_ char *reason = xasprintf("step %s was interrupted: %s", row[1].bytes.ptr,
+                                             instance ? "the server restarted" : "its node died");
         struct template_build build = {0};
         struct error ignored;
 

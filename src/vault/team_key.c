@@ -174,7 +174,8 @@ static int share(struct store *store, const struct team_key *key, struct error *
                         &sealed, err) < 0)
         return err->code;
     return store_run(store, "UPDATE team_keys SET for_nodes = $2 WHERE team_id = $1",
-                     STORE_ARGS(STORE_TEXT(key->team_id), STORE_BLOB(sealed.data, sealed.len)), err);
+                     STORE_ARGS(STORE_TEXT(key->team_id), STORE_BLOB(sealed.data, sealed.len)),
+                     err);
 }
 
 int team_key_fetch(struct store *store, const char *team_id, const struct team_key *server_key,
@@ -211,7 +212,8 @@ int team_key_create(struct store *store, const char *team_id, struct keyring *ri
     randombytes_buf(key->bytes, sizeof key->bytes);
     r = read_public_key(store, &master, err);
     if (r == 0)
-        r = write_wrapped(store, "INSERT INTO team_keys (team_id, wrapped) VALUES ($1, $2)", key, &master, err);
+        r = write_wrapped(store, "INSERT INTO team_keys (team_id, wrapped) VALUES ($1, $2)", key,
+                          &master, err);
     if (r >= 0 && store_is_shared(store))
         r = share(store, key, err);
     r = store_end(store, r, err);

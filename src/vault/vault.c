@@ -62,13 +62,15 @@ static int have_key(struct vault *vault, const char *team_id, struct error *err)
 {
     if (find_key(vault, team_id))
         return 1;
-    return team_key_fetch(vault->store, team_id, find_key(vault, SERVER_KEY_OWNER), &vault->ring, err);
+    return team_key_fetch(vault->store, team_id, find_key(vault, SERVER_KEY_OWNER), &vault->ring,
+                          err);
 }
 
 /* Another node may be making it too. */
 static int ensure_key(struct vault *vault, const char *team_id, struct error *err)
 {
-    int r = have_key(vault, team_id, err) ?: team_key_create(vault->store, team_id, &vault->ring, err);
+    int r =
+        have_key(vault, team_id, err) ?: team_key_create(vault->store, team_id, &vault->ring, err);
 
     return r == -EEXIST ? have_key(vault, team_id, err) ?: r : r;
 }

@@ -164,5 +164,6 @@ int catalogue_list(struct store *store, const char *team_id, const char *parent_
 
 int catalogue_list_unfinished(struct store *store, struct workspace **ret_list, struct error *err)
 {
-    return query_list(store, SELECT " WHERE ready = 0 AND node = $1", STORE_ARGS(STORE_TEXT(node_self())), ret_list, err);
+    return query_list(store, SELECT " WHERE ready = 0 AND node = $1",
+                      STORE_ARGS(STORE_TEXT(node_self())), ret_list, err);
 }

@@ -9,8 +9,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import e2b
-import pytest
 import httpx
+import pytest
 
 from harness import wait_until
 

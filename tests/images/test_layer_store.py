@@ -64,7 +64,7 @@ def test_a_template_does_not_start_on_another_base_than_its_own(lab):
     e2b.Sandbox.create("pinned").kill()
     (folder / "pin").unlink()
     (folder / "pin").symlink_to("as it was")
-    with pytest.raises(e2b.SandboxException, match="400: .*build the template again"):
+    with pytest.raises(e2b.SandboxException, match=r"400: .*build the template again"):
         e2b.Sandbox.create("pinned")
 
 

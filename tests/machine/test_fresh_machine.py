@@ -61,7 +61,9 @@ def make_disk(folder, system):
 @pytest.mark.long
 @pytest.mark.timeout(3600)
 def test_on_a_fresh_machine(cleanup):
-    folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="machine-", dir="/var/tmp")))
+    folder = Path(
+        cleanup.enter_context(tempfile.TemporaryDirectory(prefix="machine-", dir="/var/tmp"))
+    )
     system = build_system(folder)
     disk = make_disk(folder, system)
 

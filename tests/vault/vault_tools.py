@@ -20,7 +20,9 @@ def injected(server, name, **options):
 def stored_column(server, query):
     """Reads a copy, because opening the real database could tidy it."""
     with tempfile.TemporaryDirectory() as copy:
-        shutil.copytree(server.data / "store", copy, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.sock"))
+        shutil.copytree(
+            server.data / "store", copy, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.sock")
+        )
         with closing(sqlite3.connect(f"{copy}/areia.db")) as database:
             return [value for (value,) in database.execute(query)]
 

@@ -33,7 +33,7 @@ struct kernel {
     bool warm;
     int executions;
     unsigned generation; /* the sandbox's, as far as the kernel knows */
-    int64_t oom_kills; /* the workload's, when the last cell began */
+    int64_t oom_kills;   /* the workload's, when the last cell began */
 
     struct line_reader reader;
     struct slice unread; /* lies in `storage` */

@@ -79,10 +79,12 @@ int publish_team(struct network *network, const char *team_id, struct error *err
 {
     _auto_rows_ struct store_rows rows = {0};
 
-    int r = store_query(network->store,
-                        "SELECT s.id, s.team_id FROM sandboxes s JOIN sandbox_networks ON sandbox_id = s.id"
- " WHERE node = $2 AND cause = 0 AND request IS NOT NULL AND suspended = 0"
- " AND ($1 = '' OR s.team_id = $1)", STORE_ARGS(STORE_TEXT(team_id), STORE_TEXT(node_self())), &rows, err);
+    int r = store_query(
+        network->store,
+        "SELECT s.id, s.team_id FROM sandboxes s JOIN sandbox_networks ON sandbox_id = s.id"
+        " WHERE node = $2 AND cause = 0 AND request IS NOT NULL AND suspended = 0"
+        " AND ($1 = '' OR s.team_id = $1)",
+        STORE_ARGS(STORE_TEXT(team_id), STORE_TEXT(node_self())), &rows, err);
     for (size_t i = 0; i < rows.count; i++)
         publish_saved(network, store_row(&rows, i)[0].bytes.ptr, store_row(&rows, i)[1].bytes.ptr);
     return r;

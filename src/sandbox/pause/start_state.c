@@ -48,7 +48,8 @@ static int find(struct store *store, const char *team_id, const struct sandbox_s
                        STORE_ARGS(STORE_TEXT(team_id), STORE_INT(SAVED_START),
                                   STORE_TEXT(spec->template_name), STORE_INT(spec->size.cpu),
                                   STORE_INT(spec->size.memory_mb), STORE_INT(spec->size.disk_mb),
-                                  STORE_INT(spec->isolation), STORE_INT(only_ready), STORE_TEXT(node_self())),
+                                  STORE_INT(spec->isolation), STORE_INT(only_ready),
+                                  STORE_TEXT(node_self())),
                        ret_rows, err);
 }
 

@@ -64,7 +64,8 @@ const char migration_009_templates[] =
     "  used_ms BIGINT NOT NULL,"
     "  PRIMARY KEY (team_id, digest));"
 
-    /* What a supervisor has been asked to define. A row outlives its build, until that is undone. */
+    /* What a supervisor has been asked to define. A row outlives its build, until that is undone.
+     */
     "CREATE TABLE template_roots ("
     "  name TEXT PRIMARY KEY,"
     "  build_id TEXT NOT NULL,"

@@ -6,9 +6,9 @@
 #define CGROUP_CPU_PERIOD_US 100000ULL
 
 struct cgroup_backend {
-    const char *door;          /* the file that takes a new member */
-    const char *memory_events; /* the file that holds "oom_kill N" */
-    const char *guest_leaf;    /* NULL where an inner cgroup may hold processes */
+    const char *door;                      /* the file that takes a new member */
+    const char *memory_events;             /* the file that holds "oom_kill N" */
+    const char *guest_leaf;                /* NULL where an inner cgroup may hold processes */
     const char *freezer, *frozen, *thawed; /* a file, and the two things that it takes */
     int (*delegate)(const struct cgroup *group, struct error *err);
     int (*limit)(const struct cgroup *group, const struct cgroup_limits *limits, struct error *err);

@@ -7,8 +7,9 @@
 
 #include "base/error.h"
 
-#define CLONE_NAMESPACES \
-    (CLONE_NEWCGROUP | CLONE_NEWIPC | CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWUSER | CLONE_NEWUTS)
+#define CLONE_NAMESPACES                                                                          \
+    (CLONE_NEWCGROUP | CLONE_NEWIPC | CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWUSER | \
+     CLONE_NEWUTS)
 
 /* Compiling takes milliseconds, so the supervisor does it once. */
 int seccomp_compile(struct filter *ret_filter, struct error *err);
