@@ -1,10 +1,16 @@
 /* The input is a configuration file. What is accepted names only known options. */
 #include <assert.h>
 
-#include "cli/command.h"
 #include "cli/config.h"
 
-extern const struct command serve_commands[];
+static const struct option_spec options[] = {
+    {OPTION_NUMBER, 0, "pool", .max = 100},
+    {OPTION_FLAG, 0, "log-json"},
+    {OPTION_LIST, 0, "allow-private"},
+    {OPTION_PATH, 0, "data"},
+    {OPTION_TEXT, 0, "listen"},
+    {0},
+};
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -16,7 +22,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const char *name;
     json_t *value;
 
-    if (size == 0 || config_parse(serve_commands->options, text, &variables, &err) < 0)
+    if (size == 0 || config_parse(options, text, &variables, &err) < 0)
         return 0;
     json_object_foreach (variables, name, value)
         assert(slice_starts_with(slice_of(name), "AREIA_") && json_is_string(value));

@@ -13,9 +13,10 @@ def test_the_machine_is_debian_13_with_cgroup_v2_alone():
 
 
 def test_the_package_starts_a_service_that_runs_the_main_job(tmp_path):
+    shell("rm /etc/dpkg/dpkg.cfg.d/*mmdebstrap")  # it leaves out manuals
     shell("dpkg --install /srv/areia.deb")
     connect()
-    assert "72 sales" in shell(f"cd {tmp_path} && python /srv/areia/examples/chart.py")
+    assert "72 sales" in shell(f"cd {tmp_path} && python /usr/share/doc/areia/examples/chart.py")
     assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
     assert "areia serve" in shell("man areia")
     assert "areia (unconfined)" in Path("/sys/kernel/security/apparmor/profiles").read_text()
