@@ -18,7 +18,7 @@ from harness.seaweed import WEED, Seaweed
 
 pytestmark = pytest.mark.skipif(not WEED.exists(), reason="SeaweedFS is not installed")
 
-QUICK = ("--workspace-sync", "1", "--object-store-timeout", "5", "--write-out-after", "0")
+QUICK = ("--workspace-sync", "1", "--object-store-timeout", "15", "--write-out-after", "0")
 LEASE_S = 15
 ESSENTIALS = "bash cat chmod chown date env head id mkdir mv rm setsid sh sleep sync touch true"
 # Its count is only in its memory.

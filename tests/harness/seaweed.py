@@ -98,7 +98,16 @@ class Seaweed:
     def _is_up(self, address: str) -> bool:
         assert self.process.poll() is None, (self.folder / "log").read_text()[-2000:]
         with suppress(httpx.TransportError):
-            self._request("GET", f"http://{address}:8333/")
-            first = f"{FILER}/buckets/{BUCKET}/another-program"
-            return self._request("PUT", first, content=bytes(4096)).is_success
+            first = f"{FILER}/buckets/{BUCKET}/another-program"  # which makes the bucket
+            return self._request("PUT", first, content=b"x").is_success and self._stores(address)
         return False
+
+    def _stores(self, address: str) -> bool:
+        """The first write through S3 can take many seconds."""
+        command = ["curl", "-fsS", "--noproxy", "*", "--max-time", "60", "-X", "PUT"]
+        command += ["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", f"areia:{self.secret}"]
+        command += ["-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "--data-binary", "@-"]
+        command += [f"http://{address}:8333/{BUCKET}/another-program"]
+        with self.network.entered():
+            done = subprocess.run(command, input=bytes(1 << 20), capture_output=True)
+        return done.returncode == 0
