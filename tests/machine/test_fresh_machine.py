@@ -16,7 +16,8 @@ import pytest
 
 from harness import CACHE, ROOT, template_root
 
-SUITES = "tests/isolation -k 'not GiB'"  # emulated, the 5 GiB transfer takes too long
+# Emulated, these two outlast their sandboxes' five minutes.
+SUITES = "tests/isolation -k 'not GiB and not removing_everything'"
 
 
 def run(*command, **options):

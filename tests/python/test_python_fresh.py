@@ -14,7 +14,7 @@ def value(sandbox, code, **options):
 
 
 def is_warm(sandbox):
-    return value(sandbox, "[sys.orig_argv[-1]]")[0].endswith("zygote.py")
+    return any(word.endswith("zygote.py") for word in value(sandbox, "sys.orig_argv"))
 
 
 def is_preloaded(sandbox, package):
