@@ -42,7 +42,8 @@ static void read_usage(const struct cgroup *group, struct sandbox_usage *usage)
 const struct cgroup_backend cgroup_v2 = {
     .door = "cgroup.procs",
     .memory_events = "memory.events",
-    .guest_leaf = "guest",
+    .guest_leaf =
+        "init", /* CRIU refuses a dump if this is longer than its sibling's name, "work" */
     .freezer = "cgroup.freeze",
     .frozen = "1",
     .thawed = "0",
