@@ -95,8 +95,9 @@ def test_no_process_runs_a_program_of_the_host(server, interpreter):
 def test_no_file_of_the_kernel_or_of_a_cgroup_is_writable(interpreter, run_as_root):
     """core_pattern, modprobe, sysrq-trigger, pressure, and release_agent (CVE-2022-0492)."""
     # A masked file is /dev/null, which only stat() reveals.
-    search = "find {} -path '/proc/[0-9]*' -prune -o -type f -writable -exec test -f {{}} ';'"
-    search += " -print -quit | wc -l;"
+    # In a VM root owns all of /proc, so access() alone says yes to files that take no writes.
+    search = "find {} -path '/proc/[0-9]*' -prune -o -type f -perm /222 -writable"
+    search += " -exec test -f {{}} ';' -print -quit | wc -l;"
     probe = search.format("/proc") + search.format("/sys")
     probe += "grep -m1 -c ' - cgroup' /proc/self/mountinfo"
     assert on_host(probe).split() == ["1", "1", "1"]

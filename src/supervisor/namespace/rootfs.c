@@ -198,11 +198,11 @@ int rootfs_assemble_for_zygote(const char *template_root, struct error *err)
 static int mask_proc(struct error *err)
 {
     static const char *const hidden[] = {
-        "acpi",          "asound",     "bus",      "cgroups",     "cmdline", "config.gz",
-        "diskstats",     "driver",     "fs",       "interrupts",  "iomem",   "ioports",
-        "irq",           "kallsyms",   "kcore",    "key-users",   "keys",    "latency_stats",
-        "modules",       "partitions", "pressure", "sched_debug", "scsi",    "swaps",
-        "sysrq-trigger", "timer_list",
+        "acpi",          "asound",     "bus",      "cgroups",       "cmdline", "config.gz",
+        "diskstats",     "driver",     "fs",       "interrupts",    "iomem",   "ioports",
+        "irq",           "kallsyms",   "kcore",    "key-users",     "keys",    "latency_stats",
+        "modules",       "partitions", "pressure", "sched_debug",   "scsi",    "swaps",
+        "sysrq-trigger", "timer_list", "mtrr",     "dynamic_debug",
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(hidden); i++) {
