@@ -38,6 +38,14 @@ class TimesLess:
 
 
 @dataclass
+class TimesAtMost:
+    factor: float
+
+    def judge(self, ours: float, theirs: float) -> tuple[str, str, bool | None]:
+        return f"{ours / theirs:.2f}×", f"at most {self.factor:g}×", ours / theirs <= self.factor
+
+
+@dataclass
 class ShareOf:
     """For rates."""
 

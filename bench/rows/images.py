@@ -5,12 +5,11 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
 
 import e2b
 
 from bench.context import MIB, SHELL_TEMPLATE, Bench, expect, milliseconds
-from bench.report import Comparison, TimesLess
+from bench.report import Comparison, TimesAtMost, TimesLess
 from bench.starts import REST_S
 from harness import Network, Server, template_root
 from harness.images import Layout, Registry, run
@@ -91,14 +90,6 @@ def layered_start(bench: Bench) -> Iterator[Comparison]:
             ours, theirs = zip(*pairs, strict=True)
             work = f"Create and `echo`, {megabytes:,} MB in {LAYERS} layers, {kind}"
             yield Comparison(work, ours, SHELL_TEMPLATE, theirs, TimesAtMost(START_FACTOR))
-
-
-@dataclass
-class TimesAtMost:
-    factor: float
-
-    def judge(self, ours: float, theirs: float) -> tuple[str, str, bool | None]:
-        return f"{ours / theirs:.2f}×", f"at most {self.factor:g}×", ours / theirs <= self.factor
 
 
 ROWS = {"pull": pull, "layered-start": layered_start}

@@ -11,7 +11,7 @@ from typing import Any
 
 from bench.client import Sandbox
 from bench.context import MIB, PYTHON_TEMPLATE, Bench, expect, milliseconds
-from bench.report import Comparison, TimesLess
+from bench.report import Comparison, TimesAtMost
 from bench.rows.memory import available_mib
 from bench.rows.pausing import FILL, check_frame
 from harness import CACHE, ROOT, template_root, wait_until
@@ -97,7 +97,7 @@ def resume(bench: Bench) -> Iterator[Comparison]:
     bench.note(f"The saved state has {our_size // MIB} MiB, and bare CRIU's {their_size // MIB}.")
     for first, state in enumerate(["cached", "not cached"]):
         work, peer = f"Resume from disk, {state}", "a bare CRIU restore"
-        yield Comparison(work, ours[first::2], peer, theirs[first::2], TimesLess(1 / 1.5))
+        yield Comparison(work, ours[first::2], peer, theirs[first::2], TimesAtMost(1.5))
 
 
 def _fork(parent: Sandbox, count: int, *, weigh: bool = False) -> tuple[float, float]:
@@ -128,7 +128,7 @@ def forks(bench: Bench) -> Iterator[Comparison]:
         batches = [_fork(parent, many)[0] for _ in range(bench.count(2, 0))]
         took, taken = _fork(parent, many, weigh=True)
     bench.note(f"{many} forks of a sandbox with a 100 MB DataFrame take {taken:,.0f} MiB in all.")
-    yield Comparison(f"{many} forks", [*batches, took], "one fork", singles, TimesLess(1 / 5))
+    yield Comparison(f"{many} forks", [*batches, took], "one fork", singles, TimesAtMost(5))
 
 
 ROWS = {"resume": resume, "fork": forks}

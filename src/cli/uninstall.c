@@ -5,12 +5,14 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/subprocess.h"
 #include "cli/command.h"
 #include "cli/serve.h"
 #include "sandbox/pause.h"
 #include "supervisor/payload.h"
+#include "supervisor/uids.h"
 
 #define SERVICE_LINK "/etc/systemd/system/multi-user.target.wants/areia.service"
 
@@ -80,6 +82,16 @@ static int end_everything(const struct instance *instance, bool keeps_data, stru
     return serve_stop(instance, err);
 }
 
+/* Unless another server has a folder beside the claims. */
+static void remove_shared_folder(void)
+{
+    _auto_closedir_ DIR *root = opendir(INSTANCE_RUN_ROOT);
+
+    if (directory_next(root) && !directory_next(root))
+        (void)rmdir(UID_CLAIMS);
+    (void)rmdir(INSTANCE_RUN_ROOT);
+}
+
 static int remove_instance(const struct uninstall_settings *settings, struct error *err)
 {
     struct instance instance;
@@ -90,7 +102,7 @@ static int remove_instance(const struct uninstall_settings *settings, struct err
     if (r < 0 || end_everything(&instance, !settings->delete_data, err) < 0 ||
         remove_tree(instance.run, err) < 0)
         return err->code;
-    (void)rmdir(INSTANCE_RUN_ROOT); /* unless other servers use it */
+    remove_shared_folder();
 
     puts("The server and its sandboxes have ended.");
     if (settings->delete_data)

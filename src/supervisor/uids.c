@@ -9,14 +9,10 @@
 
 #include "base/fd.h"
 #include "base/file.h"
-#include "supervisor/instance.h"
-
-/* A symbolic link per claimed block, from its first uid to its witness. */
-#define CLAIMS INSTANCE_RUN_ROOT "/uids"
 
 static int lock_claims(void)
 {
-    _auto_close_ int fd = open(CLAIMS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    _auto_close_ int fd = open(UID_CLAIMS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return fd < 0 || flock(fd, LOCK_EX) < 0 ? -1 : take_fd(&fd);
 }
 
@@ -30,11 +26,11 @@ int uids_claim(const char *witness, uid_t *ret_first, struct error *err)
 {
     const uint32_t blocks = UID_BLOCKS - 1, start = arc4random_uniform(blocks);
 
-    if (directory_make(CLAIMS, 0700, err) < 0)
+    if (directory_make(UID_CLAIMS, 0700, err) < 0)
         return err->code;
     _auto_close_ int claims = lock_claims();
     if (claims < 0)
-        return fail_errno(err, "lock " CLAIMS);
+        return fail_errno(err, "lock " UID_CLAIMS);
 
     for (uint32_t i = 0; i < blocks; i++) {
         uid_t first = UID_FIRST + (1 + (start + i) % blocks) * UID_BLOCK_SIZE;
@@ -55,7 +51,7 @@ void uids_release(uid_t first)
 {
     _auto_free_ char *name = xasprintf("%u", first);
     _auto_close_ int claims = lock_claims();
-    _auto_closedir_ DIR *all = first == 0 ? opendir(CLAIMS) : NULL;
+    _auto_closedir_ DIR *all = first == 0 ? opendir(UID_CLAIMS) : NULL;
 
     if (claims < 0)
         return;

@@ -3,7 +3,10 @@
 
 #include <sys/types.h>
 
-#include "base/error.h"
+#include "supervisor/instance.h"
+
+/* A symbolic link per claimed block, from its first uid to its witness. */
+#define UID_CLAIMS INSTANCE_RUN_ROOT "/uids"
 
 /* The claim lasts as long as `witness` exists: the sandbox's cgroup, which cannot be removed
  * while it holds a process. Returns the first uid of the block. */
