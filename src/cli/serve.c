@@ -58,7 +58,7 @@ static const struct option_spec serve_options[] = {
 static int listen_after_predecessor(const struct instance *instance, const char *text, int *ret_fd,
                                     char ret_address[static TCP_ADDRESS_SIZE], struct error *err)
 {
-    _auto_free_ char *path = xasprintf("%s/supervisor.sock", instance->run);
+    _auto_free_ char *path = instance_supervisor_socket(instance);
     int64_t deadline = deadline_in(access(path, F_OK) == 0 ? PREDECESSOR_PATIENCE_MS : 0);
     int r;
 

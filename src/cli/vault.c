@@ -161,7 +161,7 @@ static int run_reset(const void *options, char **args, struct error *err)
         return err->code;
 
     /* A running server would go on sealing with keys that are no longer stored. */
-    _auto_free_ char *socket_path = xasprintf("%s/supervisor.sock", instance.run);
+    _auto_free_ char *socket_path = instance_supervisor_socket(&instance);
     _auto_close_ int supervisor = unix_connect(socket_path, SOCK_SEQPACKET);
     if (supervisor >= 0)
         return fail(err, -EBUSY, "the server is running; end it with 'areia stop' first");

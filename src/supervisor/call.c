@@ -14,7 +14,7 @@
 static int exchange(const struct instance *instance, struct call *call,
                     struct supervisor_reply *ret_reply)
 {
-    _auto_free_ char *path = xasprintf("%s/supervisor.sock", instance->run);
+    _auto_free_ char *path = instance_supervisor_socket(instance);
     _auto_close_ int fd = unix_connect(path, SOCK_SEQPACKET);
     if (fd < 0)
         return -ECONNREFUSED;

@@ -56,6 +56,11 @@ int instance_open(const struct instance_settings *settings, bool create, struct 
     return directory_make(instance->run, 0711, err);
 }
 
+char *instance_supervisor_socket(const struct instance *instance)
+{
+    return xasprintf("%s/supervisor.sock", instance->run);
+}
+
 char *instance_guest_socket(const struct instance *instance, const char *id)
 {
     return xasprintf("%s/guests/%s", instance->run, id);

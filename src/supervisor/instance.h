@@ -46,7 +46,8 @@ extern const struct option_spec instance_options[];
 int instance_open(const struct instance_settings *settings, bool create, struct instance *instance,
                   struct error *err);
 
-/* The path of a guest's HTTP socket, to be freed. */
+/* The paths of the supervisor's socket and of a guest's HTTP socket, to be freed. */
+char *instance_supervisor_socket(const struct instance *instance);
 char *instance_guest_socket(const struct instance *instance, const char *id);
 
 /* Likewise, where a VM's monitor takes calls. */

@@ -413,7 +413,7 @@ static void on_connection(struct supervisor *supervisor, struct watch *watch)
 
 int requests_listen(struct supervisor *supervisor, struct error *err)
 {
-    _auto_free_ char *path = xasprintf("%s/supervisor.sock", supervisor->site.instance->run);
+    _auto_free_ char *path = instance_supervisor_socket(supervisor->site.instance);
     _auto_close_ int fd = unix_listen(path, SOCK_SEQPACKET | SOCK_NONBLOCK, UID_GATEWAY);
     if (fd < 0)
         return fail_code(err, fd, "listen on %s", path);

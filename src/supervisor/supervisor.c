@@ -196,7 +196,7 @@ static int finish(struct supervisor *supervisor, struct error *err)
            clock_now_ms() < supervisor->wake_at)
         loop_step(supervisor);
 
-    _auto_free_ char *socket_path = xasprintf("%s/supervisor.sock", supervisor->site.instance->run);
+    _auto_free_ char *socket_path = instance_supervisor_socket(supervisor->site.instance);
     services_stop(supervisor);
     unlink(socket_path);
     cgroup_tree_remove(supervisor->site.instance->run, &supervisor->site.cgroups);
