@@ -39,9 +39,11 @@ endforeach
 sources = find_program('scripts/lib/sources')
 
 # The guest links these as well, and takes from them only what it calls.
+foundation_sources = run_command(
+  sources, 'src/base', 'src/http', 'src/formats', check: true,
+).stdout().split()
 foundation = static_library(
-  'foundation',
-  run_command(sources, 'src/base', 'src/http', 'src/formats', check: true).stdout().split(),
+  'foundation', foundation_sources,
   include_directories: includes, dependencies: jansson.partial_dependency(compile_args: true),
 )
 
@@ -57,14 +59,14 @@ openapi = custom_target(
   command: [find_program('scripts/lib/pack-file'), '@OUTPUT@', 'areia_openapi', '@INPUT@'],
 )
 
+host_sources = []
+foreach source : run_command(sources, 'src', check: true).stdout().split()
+  if source not in foundation_sources
+    host_sources += source
+  endif
+endforeach
 host = static_library(
-  'host', web, openapi,
-  run_command(
-    sources, 'src/store', 'src/cluster', 'src/vault', 'src/supervisor', 'src/objects',
-    'src/sandbox', 'src/workspace', 'src/job', 'src/template', 'src/egress', 'src/model',
-    'src/ledger', 'src/task', 'src/mcp', 'src/api', 'src/cli',
-    check: true,
-  ).stdout().split(),
+  'host', web, openapi, host_sources,
   include_directories: includes, dependencies: host_dependencies,
 )
 

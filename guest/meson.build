@@ -40,11 +40,10 @@ guest_link = static_library(
 )
 
 # A VM's init builds its sandbox with the supervisor's own code.
-borrowed = []
-foreach name : ['cgroup/backend', 'cgroup/v1', 'cgroup/v2', 'layers/export', 'layers/extract',
-                'layers/stack', 'layers/store', 'layers/tree', 'namespace/changes',
-                'namespace/confine', 'namespace/graft', 'namespace/network', 'namespace/redirect',
-                'namespace/rootfs', 'saved/parking', 'storage/image']
+borrowed = ['../src/confine/confine.c', '../src/contract/unpacker.c']
+foreach name : ['cgroup/backend', 'cgroup/v1', 'cgroup/v2', 'layers/export', 'layers/stack',
+                'layers/store', 'namespace/changes', 'namespace/graft', 'namespace/network',
+                'namespace/redirect', 'namespace/rootfs', 'saved/parking', 'storage/image']
   borrowed += '../src/supervisor' / name + '.c'
 endforeach
 guest_borrowed = static_library('borrowed', borrowed, include_directories: includes)
@@ -60,7 +59,7 @@ foreach folder, name : {'vm/monitor': 'areia-monitor', 'vm/init': 'areia-vm-init
 endforeach
 
 guest_programs += shared_module(
-  'areia-warmfork', 'zygote/warmfork.c', '../src/supervisor/namespace/confine.c',
+  'areia-warmfork', 'zygote/warmfork.c', '../src/confine/confine.c',
   include_directories: includes, link_with: foundation,
   gnu_symbol_visibility: 'hidden', link_args: ['-Wl,--exclude-libs,ALL'],
 )

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/fd.h"
-#include "supervisor/guest_contract.h"
+#include "contract/guest.h"
 
 void journal_line(const char *level, const char *format, ...)
 {

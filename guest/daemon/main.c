@@ -9,6 +9,8 @@
 
 #include "base/fd.h"
 #include "base/thread.h"
+#include "contract/guest.h"
+#include "contract/parking.h"
 #include "daemon/files/sink.h"
 #include "daemon/interpreter/interpreter.h"
 #include "daemon/journal.h"
@@ -16,8 +18,6 @@
 #include "daemon/reaper.h"
 #include "daemon/router.h"
 #include "http/server.h"
-#include "supervisor/guest_contract.h"
-#include "supervisor/parking_protocol.h"
 
 /* With a keeper and a thread for each process, and the watchers, this stays below GUEST_TASKS. */
 #define CONNECTIONS_MAX 384

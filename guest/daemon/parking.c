@@ -19,11 +19,11 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/thread.h"
+#include "contract/guest.h"
+#include "contract/parking.h"
 #include "daemon/files/metadata.h"
 #include "daemon/job.h"
 #include "daemon/sandbox.h"
-#include "supervisor/guest_contract.h"
-#include "supervisor/parking_protocol.h"
 
 #define HOLD_TIMEOUT_MS 5000
 #define HOST_FDS_MAX 1024 /* well above the connections that the guest admits */

@@ -1,4 +1,4 @@
-/* The guest's side of supervisor/parking_protocol.h. Both calls are for the main thread. */
+/* The guest's side of contract/parking.h. Both calls are for the main thread. */
 #pragma once
 
 #include "base/error.h"

@@ -2,13 +2,13 @@
 
 #include <errno.h>
 
+#include "contract/guest.h"
 #include "daemon/files/service.h"
 #include "daemon/files/transfer.h"
 #include "daemon/interpreter/interpreter.h"
 #include "daemon/process/service.h"
 #include "daemon/sandbox.h"
 #include "daemon/volume/service.h"
-#include "supervisor/guest_contract.h"
 
 #define INTERPRETER_PORT "49999"
 #define INIT_MAX (8 * MIB)

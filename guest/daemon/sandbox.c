@@ -9,10 +9,10 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/thread.h"
+#include "contract/guest.h"
+#include "contract/protocol.h"
 #include "daemon/trust.h"
 #include "formats/mcp_recipe.h"
-#include "supervisor/guest_contract.h"
-#include "supervisor/protocol.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "supervisor/guest_contract.h"
+#include "contract/guest.h"
 
 /* ext4 refuses writes a little before its last block is taken. */
 #define DISK_FULL_BELOW (2 * MIB)

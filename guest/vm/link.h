@@ -4,7 +4,7 @@
  * A saved VM speaks this for good. A change that it cannot follow needs a new SHELL_MEMORY. */
 #pragma once
 
-#include "supervisor/microvm/contract.h"
+#include "contract/vm.h"
 #include "vm/mux.h"
 
 #define LINK_PORT_NAME "areia"

@@ -18,9 +18,9 @@
 
 #include "base/fd.h"
 #include "base/unix.h"
-#include "supervisor/guest_contract.h"
-#include "supervisor/namespace/confine.h"
-#include "supervisor/namespace/zygote_protocol.h"
+#include "confine/confine.h"
+#include "contract/guest.h"
+#include "contract/zygote.h"
 
 #define NAMESPACES                                                                             \
     (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | \

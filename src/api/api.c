@@ -14,7 +14,7 @@
 #include "sandbox/isolation.h"
 #include "sandbox/lifecycle.h"
 #include "store/setting.h"
-#include "supervisor/client.h"
+#include "supervisor_client/client.h"
 #include "task/task.h"
 #include "vault/vault.h"
 #include "workspace/workspace.h"

@@ -1,12 +1,12 @@
 /* The control plane as a whole: every request that is not for a port of a sandbox. */
 #pragma once
 
+#include "builder/builder.h"
 #include "cluster/membership.h"
 #include "http/exchange.h"
 #include "objects/objects.h"
 #include "sandbox/pause/policy.h"
 #include "sandbox/sandbox.h"
-#include "template/builder.h"
 #include "vault/master.h"
 
 struct api;

@@ -1,8 +1,8 @@
 #include "api/lockdown.h"
 
+#include "lockdown/lockdown.h"
 #include "store/postgres/files.h"
 #include "store/store.h"
-#include "supervisor/lockdown.h"
 
 #define PATHS_MAX (128 * KIB)
 

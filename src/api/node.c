@@ -7,12 +7,12 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/thread.h"
+#include "builder/builder.h"
 #include "ledger/ledger.h"
 #include "sandbox/lost.h"
 #include "sandbox/network.h"
-#include "supervisor/node_client.h"
+#include "supervisor_client/node.h"
 #include "task/task.h"
-#include "template/builder.h"
 
 #define FOLLOW_MS 1000
 

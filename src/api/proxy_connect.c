@@ -5,9 +5,9 @@
 #include "api/proxy.h"
 #include "api/proxy_access.h"
 #include "base/clock.h"
+#include "contract/vm_call.h"
 #include "http/client.h"
-#include "supervisor/client.h"
-#include "supervisor/microvm/call.h"
+#include "supervisor_client/client.h"
 
 #define CONNECT_TIMEOUT_MS 10000
 /* What listens on this port of a sandbox's ::1 is egress, which is not for visitors. */

@@ -3,8 +3,8 @@
 
 #include <sys/queue.h>
 
+#include "contract/protocol.h"
 #include "http/stream.h"
-#include "supervisor/protocol.h"
 
 /* Shorter than any common server's keep-alive time, so that none closes just as we send. */
 #define UPSTREAM_IDLE_MS 1000

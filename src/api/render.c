@@ -1,6 +1,6 @@
 #include "api/render.h"
 
-#include "supervisor/isolation.h"
+#include "contract/isolation.h"
 
 static json_t *render_identity(const char *id, const struct sandbox_spec *spec,
                                const struct sandbox_origin *origin)

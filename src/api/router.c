@@ -9,7 +9,7 @@
 #include "base/encoding.h"
 #include "base/utf8.h"
 #include "http/url.h"
-#include "supervisor/client.h"
+#include "supervisor_client/client.h"
 #include "workspace/workspace.h"
 
 /* The first match wins: "/sandboxes/metrics" must come before "/sandboxes/{}". */

@@ -11,6 +11,7 @@
 #include "base/unix.h"
 #include "http/server.h"
 #include "model/model.h"
+#include "network/link.h"
 
 #define CONNECTIONS_MAX 2048
 #define CONNECTIONS_PER_SANDBOX_MAX 128

@@ -8,12 +8,12 @@
 #include "api/template_render.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "builder/builder.h"
+#include "builder/log.h"
+#include "builder/recipe.h"
+#include "builder/upload.h"
 #include "cluster/cluster.h"
 #include "sandbox/seed.h"
-#include "template/builder.h"
-#include "template/log.h"
-#include "template/recipe.h"
-#include "template/upload.h"
 
 #define UPLOAD_PATH "/areia/v1/uploads"
 #define UPLOAD_LINK_MS ((int64_t)3600 * 1000)

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "api/template_render.h"
+#include "builder/builder.h"
 #include "sandbox/pause/fork.h"
-#include "template/builder.h"
 #include "template/tags.h"
 
 static int find_own(struct api_call *call, const char *reference,

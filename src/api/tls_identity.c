@@ -8,7 +8,7 @@
 #include "base/fd.h"
 #include "base/thread.h"
 #include "http/server.h"
-#include "supervisor/client.h"
+#include "supervisor_client/client.h"
 
 static void free_bio(BIO **bio)
 {

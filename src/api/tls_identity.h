@@ -3,8 +3,8 @@
 
 #include <pthread.h>
 
+#include "contract/instance.h"
 #include "http/tls.h"
-#include "supervisor/instance.h"
 
 struct tls_identity {
     pthread_mutex_t lock;

@@ -5,9 +5,9 @@
 
 #include "api/api.h"
 #include "api/origin.h"
+#include "contract/guest.h"
 #include "http/relay.h"
 #include "http/url.h"
-#include "supervisor/guest_contract.h"
 #include "workspace/keeper.h"
 
 #define IDLE_MS 120000 /* a checkpoint holds writers up */

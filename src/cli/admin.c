@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "cli/command.h"
+#include "contract/protocol.h"
 #include "store/audit.h"
-#include "supervisor/protocol.h"
 
 int admin_open_store(const struct instance *instance, struct store **ret_store, struct error *err)
 {

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/json.h"
+#include "contract/instance.h"
 #include "store/team.h"
-#include "supervisor/instance.h"
 
 /* Gives up root for good. The default team exists afterwards. */
 int admin_open_store(const struct instance *instance, struct store **ret_store, struct error *err);

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "cli/admin.h"
-#include "supervisor/client.h"
-#include "supervisor/isolation.h"
+#include "contract/isolation.h"
+#include "supervisor_client/client.h"
 
 static void override(int64_t *limit, int64_t given)
 {

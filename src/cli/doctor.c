@@ -15,10 +15,10 @@
 #include "base/file.h"
 #include "cli/command.h"
 #include "cli/doctor_vm.h"
+#include "confine/seccomp.h"
+#include "lockdown/landlock.h"
 #include "supervisor/cgroup/cgroup.h"
-#include "supervisor/landlock.h"
 #include "supervisor/namespace/network.h"
-#include "supervisor/namespace/seccomp.h"
 #include "supervisor/payload.h"
 #include "supervisor/storage/disk.h"
 

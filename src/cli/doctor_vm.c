@@ -14,7 +14,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "supervisor/microvm/contract.h"
+#include "contract/vm.h"
 #include "supervisor/payload.h"
 
 #define CONSOLE_MAX (256 * KIB)

@@ -8,8 +8,8 @@
 #include "cli/admin.h"
 #include "cli/command.h"
 #include "cluster/cluster.h"
+#include "objects/saved_use.h"
 #include "objects/stock.h"
-#include "sandbox/pause/use.h"
 #include "template/catalogue.h"
 
 #define POLL_MS 250

@@ -8,12 +8,12 @@
 #include "cli/client/output.h"
 #include "cli/command.h"
 #include "cluster/membership.h"
+#include "contract/isolation.h"
 #include "sandbox/seed.h"
 #include "store/copy.h"
 #include "store/migrations.h"
 #include "store/postgres.h"
 #include "store/snapshot.h"
-#include "supervisor/isolation.h"
 #include "supervisor/supervisor.h"
 
 static const char *state_of(const struct node *node)

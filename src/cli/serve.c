@@ -13,14 +13,14 @@
 #include "cli/command.h"
 #include "cli/config.h"
 #include "cli/serve.h"
+#include "contract/isolation.h"
 #include "egress/egress.h"
 #include "sandbox/pause.h"
 #include "sandbox/seed.h"
 #include "supervisor/cgroup/cgroup.h"
-#include "supervisor/client.h"
-#include "supervisor/isolation.h"
-#include "supervisor/layers/unpacker.h"
 #include "supervisor/supervisor.h"
+#include "supervisor_client/client.h"
+#include "unpacker/unpacker.h"
 
 #define PREDECESSOR_PATIENCE_MS 10000
 #define RETRY_MS 10

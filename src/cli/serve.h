@@ -1,6 +1,6 @@
 #pragma once
 
-#include "supervisor/instance.h"
+#include "contract/instance.h"
 
 /* What `areia stop --force` does. */
 int serve_stop(const struct instance *instance, struct error *err);

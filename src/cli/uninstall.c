@@ -11,8 +11,8 @@
 #include "cli/command.h"
 #include "cli/serve.h"
 #include "sandbox/pause.h"
+#include "supervisor/namespace/uids.h"
 #include "supervisor/payload.h"
-#include "supervisor/uids.h"
 
 #define SERVICE_LINK "/etc/systemd/system/multi-user.target.wants/areia.service"
 

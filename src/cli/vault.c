@@ -11,7 +11,7 @@
 #include "base/unix.h"
 #include "cli/command.h"
 #include "cluster/cluster.h"
-#include "supervisor/instance.h"
+#include "contract/instance.h"
 #include "vault/team_key.h"
 
 struct vault_settings {

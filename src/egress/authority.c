@@ -8,7 +8,7 @@
 
 #include "base/file.h"
 #include "base/random.h"
-#include "sandbox/network/address.h"
+#include "network/address.h"
 
 #define DAY_S (24L * 60 * 60)
 #define AUTHORITY_DAYS 3650

@@ -3,7 +3,7 @@
 
 #include "egress/mask.h"
 #include "http/head.h"
-#include "sandbox/network/policy.h"
+#include "network/policy.h"
 
 /* What an edited head points into, beside the policy. It starts zeroed. */
 struct brokering {

@@ -13,7 +13,7 @@
 #include "base/random.h"
 #include "base/thread.h"
 #include "egress/listener.h"
-#include "sandbox/network/link.h"
+#include "network/link.h"
 
 #define SHORTAGE_PAUSE_MS 100
 

@@ -9,7 +9,7 @@
 #include "egress/bridge.h"
 #include "egress/socks.h"
 #include "http/client.h"
-#include "sandbox/network/guard.h"
+#include "network/guard.h"
 
 /* For an address that is not the last one to try. */
 #define ATTEMPT_MS 3000

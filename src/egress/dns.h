@@ -3,7 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/hostname.h"
-#include "sandbox/network/address.h"
+#include "network/address.h"
 
 #define DNS_PORT 53
 #define DNS_TTL_S 30

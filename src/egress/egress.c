@@ -12,8 +12,8 @@
 #include "base/file.h"
 #include "base/unix.h"
 #include "egress/control.h"
-#include "sandbox/network/link.h"
-#include "supervisor/lockdown.h"
+#include "lockdown/lockdown.h"
+#include "network/link.h"
 
 /* Each task is a thread, with two sockets and at times two pipes. */
 #define TASKS_MAX 8192

@@ -1,7 +1,7 @@
 /* The process that all of a sandbox's outbound traffic goes through. */
 #pragma once
 
-#include "supervisor/instance.h"
+#include "contract/instance.h"
 
 struct egress_settings {
     struct option_list allowed_ranges;

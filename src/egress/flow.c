@@ -16,7 +16,7 @@
 #include "egress/models.h"
 #include "egress/web.h"
 #include "http/relay.h"
-#include "sandbox/network/guard.h"
+#include "network/guard.h"
 
 /* How long a client may take to speak: when its name decides, and when it is only good to know. */
 #define HELLO_NEEDED_MS 5000

@@ -2,10 +2,10 @@
  * safe from any thread. */
 #pragma once
 
+#include "contract/protocol.h"
 #include "egress/names.h"
 #include "egress/record.h"
 #include "egress/service.h"
-#include "supervisor/protocol.h"
 
 #define GATE_LOG_LINES_PER_SECOND 20
 

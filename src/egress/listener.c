@@ -11,9 +11,10 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/thread.h"
+#include "contract/network.h"
 #include "egress/flow.h"
 #include "egress/lookup.h"
-#include "supervisor/namespace/redirect.h"
+#include "supervisor_client/client.h"
 
 #define SUPERVISOR_RETRY_MS 200
 #define SHORTAGE_PAUSE_MS 50

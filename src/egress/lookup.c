@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "egress/dial.h"
-#include "sandbox/network/guard.h"
+#include "network/guard.h"
 
 #define STREAM_TIMEOUT_MS 10000
 #define STREAM_QUERIES_MAX 100

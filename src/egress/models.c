@@ -4,7 +4,7 @@
 #include "egress/dial.h"
 #include "http/client.h"
 #include "http/relay.h"
-#include "sandbox/grant.h"
+#include "network/link.h"
 
 bool destination_is_models(const struct destination *destination)
 {

@@ -6,7 +6,7 @@
 
 #include "base/hostname.h"
 #include "base/memory.h"
-#include "sandbox/network/address.h"
+#include "network/address.h"
 
 #define NAMES_MAX 256
 #define RESOLUTION_MAX 16

@@ -2,7 +2,7 @@
  * survives the death of egress. The caller serialises access. */
 #pragma once
 
-#include "sandbox/network/policy.h"
+#include "network/policy.h"
 
 #define RECORD_HOSTS_MAX 256
 

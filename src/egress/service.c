@@ -1,7 +1,7 @@
 #include "egress/service.h"
 
 #include "base/thread.h"
-#include "sandbox/network/link.h"
+#include "network/link.h"
 
 bool service_tell_gateway(struct service *service, json_t *message, int64_t deadline)
 {

@@ -3,9 +3,9 @@
 
 #include <pthread.h>
 
+#include "contract/instance.h"
 #include "egress/authority.h"
-#include "sandbox/network/upstream.h"
-#include "supervisor/instance.h"
+#include "network/upstream.h"
 
 struct service {
     const struct instance *instance;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "http/stream.h"
-#include "sandbox/network/policy.h"
+#include "network/policy.h"
 
 /* Turns a connection to the proxy into one to `destination`, by its name if it has one. */
 int socks_tunnel(const struct socks_proxy *proxy, struct stream *stream,

@@ -7,7 +7,7 @@
 #include "job/events.h"
 #include "job/guest.h"
 #include "job/stages.h"
-#include "supervisor/client.h"
+#include "supervisor_client/client.h"
 
 #define READ_ONLY_MAX 256 /* each is a mount */
 

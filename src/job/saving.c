@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "contract/guest.h"
 #include "job/guest.h"
-#include "supervisor/guest_contract.h"
 
 #define REPLY_MAX (64 * KIB)
 

@@ -7,11 +7,11 @@
 
 #include "base/encoding.h"
 #include "base/utf8.h"
+#include "contract/guest.h"
 #include "http/client.h"
 #include "job/events.h"
 #include "job/guest.h"
 #include "mcp/tool.h"
-#include "supervisor/guest_contract.h"
 
 #define TEXT_MAX (64 * KIB)
 #define BINARY_MAX (3 * MIB)

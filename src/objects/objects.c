@@ -8,8 +8,8 @@
 #include "base/thread.h"
 #include "cluster/cluster.h"
 #include "objects/roots.h"
+#include "objects/saved_use.h"
 #include "objects/stock.h"
-#include "sandbox/pause/use.h"
 
 #define PUBLISH_EVERY_PERIODS 2
 #define COLLECT_EVERY_PERIODS 3

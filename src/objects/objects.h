@@ -7,8 +7,8 @@
 #pragma once
 
 #include "base/options.h"
+#include "contract/instance.h"
 #include "objects/bucket.h"
-#include "supervisor/instance.h"
 
 struct store;
 struct vault;

@@ -13,7 +13,7 @@
 #include "cluster/cluster.h"
 #include "objects/stock.h"
 #include "objects/turn.h"
-#include "supervisor/layer_client.h"
+#include "supervisor_client/layers.h"
 #include "template/catalogue.h"
 
 #define DEFAULT_PREFIX "default-" /* no build's id starts so */

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "objects/objects.h"
-#include "supervisor/transfer_client.h"
+#include "supervisor_client/transfer.h"
 
 /* The name under which other nodes know it. */
 void root_shared_name(const struct root_outline *outline, char ret_name[static TEMPLATE_NAME_SIZE]);

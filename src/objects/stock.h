@@ -2,10 +2,10 @@
  * version that a row names is ever loaded, so the object store cannot forge, swap or roll back. */
 #pragma once
 
+#include "contract/transfer.h"
 #include "objects/objects.h"
 #include "objects/shelf.h"
 #include "store/store.h"
-#include "supervisor/transfer.h"
 
 #define STOCK_TEXT_SIZE 192
 

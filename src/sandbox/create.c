@@ -16,9 +16,9 @@
 #include "sandbox/pause/heritage.h"
 #include "sandbox/quota.h"
 #include "sandbox/receipt.h"
-#include "supervisor/client.h"
-#include "template/choice.h"
-#include "template/start.h"
+#include "sandbox/template_choice.h"
+#include "sandbox/template_start.h"
+#include "supervisor_client/client.h"
 #include "vault/inject.h"
 #include "workspace/mounts.h"
 

@@ -10,7 +10,7 @@
 #include "sandbox/pause/saved.h"
 #include "sandbox/pause/state.h"
 #include "sandbox/receipt.h"
-#include "supervisor/client.h"
+#include "supervisor_client/client.h"
 
 static const struct {
     const char *name, *text;

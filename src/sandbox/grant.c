@@ -1,11 +1,7 @@
 #include "sandbox/grant.h"
 
+#include "network/link.h"
 #include "sandbox/registry.h"
-
-char *grant_socket_path(const struct instance *instance)
-{
-    return xasprintf("%s/models.sock", instance->run);
-}
 
 int grant_prepare(const json_t *metadata, json_t *env_vars, struct error *err)
 {

@@ -9,18 +9,11 @@
 #include "sandbox/sandbox.h"
 
 #define GRANT_METADATA_KEY "areia.models"
-/* In a range that is reserved for benchmarks. */
-#define GRANT_ADDRESS 0xc612fffe
-#define GRANT_PORT 80
-#define GRANT_URL "http://198.18.255.254/v1"
 
 struct grant {
     struct payer payer;
     char *models; /* "*", or names with commas between them; to be freed */
 };
-
-/* To be freed. */
-char *grant_socket_path(const struct instance *instance);
 
 /* For a new sandbox: checks the metadata, and adds the variables that OpenAI's clients read. */
 int grant_prepare(const json_t *metadata, json_t *env_vars, struct error *err);

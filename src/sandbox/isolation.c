@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <sys/param.h>
 
-#include "supervisor/client.h"
-#include "supervisor/isolation.h"
+#include "contract/isolation.h"
+#include "supervisor_client/client.h"
 
 int isolation_prepare(const struct instance *instance, struct store *store, struct error *err)
 {

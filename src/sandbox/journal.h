@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "supervisor/instance.h"
+#include "contract/instance.h"
 
 #define JOURNAL_FILE_MAX (512 * KIB)
 #define JOURNAL_APPEND_MAX (128 * KIB)

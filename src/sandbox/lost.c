@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 #include "cluster/cluster.h"
+#include "contract/protocol.h"
 #include "ledger/lease.h"
 #include "sandbox/pause/policy.h"
-#include "supervisor/protocol.h"
 
 int sandboxes_report_lost(struct store *store, const char *node_id, struct error *err)
 {

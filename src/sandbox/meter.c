@@ -7,7 +7,7 @@
 #include "ledger/lease.h"
 #include "sandbox/end.h"
 #include "sandbox/lifecycle.h"
-#include "supervisor/client.h"
+#include "supervisor_client/client.h"
 
 #define ROUND_MS 250
 #define SETTLE_EVERY_MS ((int64_t)5 * 60 * 1000)

@@ -9,7 +9,7 @@
 #include "ledger/lease.h"
 #include "sandbox/network.h"
 #include "sandbox/pause/state.h"
-#include "supervisor/client.h"
+#include "supervisor_client/client.h"
 #include "vault/secret.h"
 
 #define TEARDOWN_WAIT_MS 15000

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/json.h"
+#include "contract/instance.h"
+#include "contract/protocol.h"
 #include "store/team.h"
-#include "supervisor/instance.h"
-#include "supervisor/protocol.h"
 #include "template/reference.h"
 
 #define SANDBOX_TOKEN_SIZE 65

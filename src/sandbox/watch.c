@@ -17,7 +17,7 @@
 #include "sandbox/network.h"
 #include "sandbox/pause/state.h"
 #include "sandbox/receipt.h"
-#include "supervisor/client.h"
+#include "supervisor_client/client.h"
 
 #define AWAIT_END_MS 30000
 #define RETRY_MS 1000

@@ -1,7 +1,7 @@
 /* The files that travel inside the binary: the guest, the kernels and the template recipes. */
 #pragma once
 
-#include "supervisor/instance.h"
+#include "contract/instance.h"
 
 #define DEFAULT_CACHE "/var/cache/areia"
 #define PAYLOAD_DIGEST_FILE "digest" /* among the unpacked files: payload_digest() */

@@ -16,8 +16,8 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "supervisor/layers/store.h"
+#include "supervisor/microvm/vms.h"
 #include "supervisor/payload.h"
-#include "supervisor/vms.h"
 
 #define TICK_MS 1000
 #define REPORTING_GRACE_MS 2000 /* for the gateway to store the ends, when stopping */

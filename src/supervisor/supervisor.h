@@ -2,7 +2,7 @@
  * wrote; whatever can block runs in a forked worker. */
 #pragma once
 
-#include "supervisor/instance.h"
+#include "contract/instance.h"
 
 struct supervisor_settings {
     const char *cache;

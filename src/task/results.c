@@ -6,9 +6,9 @@
 
 #include "base/clock.h"
 #include "base/encoding.h"
+#include "contract/guest.h"
 #include "http/client.h"
 #include "job/guest.h"
-#include "supervisor/guest_contract.h"
 
 #define PIECE_SIZE (256 * KIB) /* at least, except for a file's last */
 #define PIECES_PER_FILE 1024

@@ -9,10 +9,10 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/thread.h"
+#include "contract/isolation.h"
 #include "job/stages.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/pause.h"
-#include "supervisor/isolation.h"
 #include "task/run.h"
 
 static void run_free(struct task_run **run_pointer)

@@ -3,7 +3,7 @@
  * The built-in templates have no rows. */
 #pragma once
 
-#include "supervisor/protocol.h"
+#include "contract/protocol.h"
 #include "template/reference.h"
 
 #define TEMPLATE_SNAPSHOT_ID_SIZE 64

@@ -9,7 +9,7 @@
  * registries: those are always the host's, so that no build can widen a sandbox's network. */
 #pragma once
 
-#include "supervisor/instance.h"
+#include "contract/instance.h"
 #include "template/catalogue.h"
 
 #define DESCRIPTION_VERSION 1

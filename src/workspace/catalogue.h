@@ -1,8 +1,8 @@
 /* What the store knows of workspaces and their checkpoints. */
 #pragma once
 
+#include "contract/protocol.h"
 #include "store/team.h"
-#include "supervisor/protocol.h"
 
 #define WORKSPACE_NAME_SIZE 129
 

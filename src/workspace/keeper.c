@@ -8,9 +8,9 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
+#include "contract/guest.h"
 #include "http/client.h"
-#include "supervisor/client.h"
-#include "supervisor/guest_contract.h"
+#include "supervisor_client/client.h"
 
 /* The supervisor's timeout is the idle timer, so a keeper ends even if the gateway dies. */
 #define IDLE_MS 10000

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "supervisor/client.h"
+#include "supervisor_client/client.h"
 
 #define READ_ONLY_PATHS_MAX 64
 

@@ -12,7 +12,7 @@
 #include "cluster/cluster.h"
 #include "objects/stock.h"
 #include "objects/turn.h"
-#include "supervisor/transfer_client.h"
+#include "supervisor_client/transfer.h"
 
 #define THREADS 4
 /* A mount follows within this time of the call that announced it, even after a long fetch. */

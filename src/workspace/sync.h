@@ -1,7 +1,7 @@
 /* Sends workspaces' changes to the object store. Without one these do nothing. */
 #pragma once
 
-#include "supervisor/transfer.h"
+#include "contract/transfer.h"
 #include "workspace/workspace.h"
 
 struct sync_outcome {

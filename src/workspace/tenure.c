@@ -9,7 +9,7 @@
 #include "cluster/cluster.h"
 #include "objects/stock.h"
 #include "objects/turn.h"
-#include "supervisor/transfer_client.h"
+#include "supervisor_client/transfer.h"
 #include "workspace/keeper.h"
 #include "workspace/sync.h"
 

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "objects/turn.h"
-#include "supervisor/client.h"
+#include "supervisor_client/client.h"
 #include "vault/vault.h"
 #include "workspace/keeper.h"
 #include "workspace/sync.h"

@@ -6,7 +6,7 @@
  * image -EUCLEAN; a full host -ENOSPC; one that a sandbox must first let go of -ETXTBSY. */
 #pragma once
 
-#include "supervisor/instance.h"
+#include "contract/instance.h"
 #include "workspace/catalogue.h"
 
 #define WORKSPACE_KEY_HEADER "X-Areia-Workspace-Key"

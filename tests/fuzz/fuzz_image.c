@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "supervisor/layers/tree.h"
-#include "template/image/challenge.h"
-#include "template/image/manifest.h"
-#include "template/image/name.h"
+#include "image/challenge.h"
+#include "image/manifest.h"
+#include "image/name.h"
+#include "unpacker/tree.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

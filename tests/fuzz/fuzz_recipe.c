@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "template/expand.h"
-#include "template/recipe.h"
+#include "builder/expand.h"
+#include "builder/recipe.h"
 #include "template/reference.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

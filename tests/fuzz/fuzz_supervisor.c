@@ -9,10 +9,10 @@
 #include "base/slice.h"
 #include "supervisor/layers/stack.h"
 #include "supervisor/layers/store.h"
+#include "supervisor/microvm/vms.h"
 #include "supervisor/saved/image.h"
 #include "supervisor/state.h"
 #include "supervisor/storage/workspace.h"
-#include "supervisor/vms.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

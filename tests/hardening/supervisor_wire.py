@@ -1,4 +1,4 @@
-"""Speaks src/supervisor/protocol.h, with the layout that the compiler gives it."""
+"""Speaks src/contract/protocol.h, with the layout that the compiler gives it."""
 
 import errno
 import os
@@ -12,7 +12,7 @@ from pathlib import Path
 from harness import ROOT
 
 ROOT_UID, GATEWAY, EGRESS = 0, 0x70000001, 0x70000002
-HEADER = ROOT / "src/supervisor/protocol.h"
+HEADER = ROOT / "src/contract/protocol.h"
 KINDS = re.findall(r"^ +REQUEST_(\w+),", HEADER.read_text(), re.MULTILINE)[:-1]
 TEXTS = ["id", "spec.template_name", "path", "workspace.id", "workspace.target_id", "layer.id"]
 TEXTS += ["layer.holder", "saved.id", "saved.workspaces[15].id"]
@@ -23,7 +23,7 @@ NUMBERS += ["spec.size.cpu", "spec.size.memory_mb", "spec.size.disk_mb"]
 class Wire:
     def __init__(self, path: Path, scratch: Path) -> None:
         fields = TEXTS + NUMBERS
-        source = '#include <stdio.h>\n#include "supervisor/protocol.h"\nint main(void) {'
+        source = '#include <stdio.h>\n#include "contract/protocol.h"\nint main(void) {'
         source += "struct supervisor_request r; struct supervisor_reply a;"
         source += 'printf("%zu %td", sizeof r, (char *)&a.error.code - (char *)&a);'
         for name in fields:

@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <string.h>
 
-#include "supervisor/layers/tree.h"
-#include "template/image/challenge.h"
-#include "template/image/name.h"
+#include "image/challenge.h"
+#include "image/name.h"
+#include "unpacker/tree.h"
 
 #define HEX "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "sandbox/network/guard.h"
-#include "sandbox/network/upstream.h"
+#include "network/guard.h"
+#include "network/upstream.h"
 
 #include <cmocka.h>
 

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "base/slice.h"
-#include "supervisor/guest_contract.h"
+#include "contract/guest.h"
 
 #define KERNEL(path) (GUEST_TOOLS "/kernels/" path)
 #define ARGV(...) ((const char *const[]){__VA_ARGS__, NULL})

@@ -8,13 +8,13 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "contract/guest.h"
 #include "daemon/files/entry.h"
 #include "daemon/files/transfer.h"
 #include "daemon/files/tree.h"
 #include "daemon/path.h"
 #include "daemon/volume/write.h"
 #include "http/url.h"
-#include "supervisor/guest_contract.h"
 
 #define LISTING_PIECE (64 * KIB)
 

@@ -13,6 +13,7 @@
 #include "base/unix.h"
 #include "supervisor/cgroup/backend.h"
 #include "supervisor/namespace/network.h"
+#include "supervisor/namespace/redirect.h"
 #include "supervisor/namespace/rootfs.h"
 #include "vm/init/init.h"
 

@@ -6,7 +6,7 @@
  * file there when the VM has fresh randomness, and closes it when it is fit for a tenant. */
 #pragma once
 
-#include "supervisor/microvm/contract.h"
+#include "contract/vm.h"
 
 enum {
     WARM_SHELL,

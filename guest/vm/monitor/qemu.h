@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "base/buffer.h"
-#include "supervisor/microvm/contract.h"
+#include "contract/vm.h"
 
 /* In the shell. It owns the files that it has to write, and nothing else. */
 #define QEMU_UID 65534

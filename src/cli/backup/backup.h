@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "supervisor/instance.h"
+#include "contract/instance.h"
 #include "vault/master.h"
 
 #define BACKUP_VERSION 2

@@ -8,8 +8,8 @@
 
 #include "base/encoding.h"
 #include "cli/client/output.h"
+#include "contract/protocol.h"
 #include "http/head.h"
-#include "supervisor/protocol.h"
 
 #define FIELD(name) offsetof(struct create_settings, name)
 

@@ -9,8 +9,8 @@
 #include "cli/command.h"
 #include "cli/template/remote_build.h"
 #include "store/audit.h"
-#include "supervisor/layer_client.h"
 #include "supervisor/payload.h"
+#include "supervisor_client/layers.h"
 
 #define PASSWORD_VARIABLE "AREIA_REGISTRY_PASSWORD"
 

@@ -6,7 +6,7 @@
 #include "cli/client/output.h"
 #include "cli/command.h"
 #include "cli/workspace/volume.h"
-#include "supervisor/protocol.h"
+#include "contract/protocol.h"
 
 #define MANAGE_PATH "/areia/v1/workspaces/"
 

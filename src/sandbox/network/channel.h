@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "sandbox/network/link.h"
+#include "network/link.h"
 
 struct channel_call;
 

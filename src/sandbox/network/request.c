@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "network/link.h"
 #include "sandbox/network.h"
-#include "sandbox/network/link.h"
 #include "vault/inject.h"
 
 /* Leaves room for the message around it. */

@@ -2,7 +2,7 @@
  * (policy.h) that names secrets and holds none of their values. */
 #pragma once
 
-#include "sandbox/network/policy.h"
+#include "network/policy.h"
 #include "store/team.h"
 #include "vault/vault.h"
 

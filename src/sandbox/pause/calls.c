@@ -7,8 +7,8 @@
 #include "sandbox/end.h"
 #include "sandbox/pause/saved.h"
 #include "sandbox/pause/state.h"
+#include "sandbox/template_start.h"
 #include "template/description.h"
-#include "template/start.h"
 
 #define WAKE_TIMEOUT_S 300
 

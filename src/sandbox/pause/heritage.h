@@ -4,7 +4,7 @@
 
 #include "sandbox/pause/fork.h"
 #include "sandbox/pause/saved.h"
-#include "template/choice.h"
+#include "sandbox/template_choice.h"
 
 struct heritage {
     const struct revival *revival; /* NULL for a sandbox that starts afresh */

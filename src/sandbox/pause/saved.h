@@ -3,9 +3,9 @@
  */
 #pragma once
 
+#include "objects/saved_use.h"
 #include "sandbox/pause/setup.h"
-#include "sandbox/pause/use.h"
-#include "supervisor/saved_client.h"
+#include "supervisor_client/saved.h"
 
 struct saved {
     char id[SAVED_ID_SIZE];

@@ -5,7 +5,7 @@
 #include "sandbox/network.h"
 #include "sandbox/pause/heritage.h"
 #include "sandbox/pause/state.h"
-#include "template/start.h"
+#include "sandbox/template_start.h"
 
 /* What a restore takes at worst on a slow host, so that a capture is a clear gain. */
 #define RESTORE_BASE_MS 500

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "sandbox/end.h"
 #include "sandbox/quota.h"
-#include "supervisor/client.h"
+#include "supervisor_client/client.h"
 
 /* The two clocks that a deadline passes through differ by less. */
 #define DEADLINE_SLACK_MS 1000

@@ -9,7 +9,7 @@
 
 #include <stdbool.h>
 
-#include "supervisor/protocol.h"
+#include "contract/protocol.h"
 
 enum cgroup_controller {
     CGROUP_MEMORY,

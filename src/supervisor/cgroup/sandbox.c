@@ -7,8 +7,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "contract/guest.h"
 #include "supervisor/cgroup/backend.h"
-#include "supervisor/guest_contract.h"
 
 #define FREEZE_TIMEOUT_MS 10000
 #define WORK_CONTROLLERS CGROUP_CPUACCT /* the others apply to the sandbox as a whole */

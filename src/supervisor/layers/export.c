@@ -5,17 +5,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
-#include <linux/openat2.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "base/beneath.h"
 #include "base/fd.h"
 #include "base/file.h"
-#include "supervisor/layers/extract.h"
+#include "contract/unpacker.h"
 #include "supervisor/layers/store.h"
-#include "supervisor/layers/tree.h"
 
 #define BLOCK_SIZE (256 * KIB)
 
@@ -110,7 +109,7 @@ static int write_children(struct export *job, int fd, struct error *err);
 // NOLINTNEXTLINE(misc-no-recursion): the length of a path bounds it
 static int write_folder(struct export *job, int handle, struct error *err)
 {
-    _auto_close_ int fd = tree_open_beneath(handle, ".", 0);
+    _auto_close_ int fd = open_folder_beneath(handle, ".", 0);
     if (fd < 0)
         return fail_errno(err, "open '%.200s'", buffer_text(&job->path));
 
@@ -121,7 +120,7 @@ static int write_folder(struct export *job, int handle, struct error *err)
         return err->code;
     if (renamed) {
         close_fd(&fd);
-        fd = tree_open_beneath(job->source->merged_fd, job->path.data, RESOLVE_NO_SYMLINKS);
+        fd = open_folder_beneath(job->source->merged_fd, job->path.data, RESOLVE_NO_SYMLINKS);
     }
     return write_children(job, take_fd(&fd), err);
 }
@@ -200,7 +199,7 @@ int layer_export(const struct export_source *source, int tar_fd, struct error *e
     archive_write_set_bytes_in_last_block(job->tar, 1);
 
     int r = archive_write_open_fd(job->tar, tar_fd) == ARCHIVE_OK
-                ? write_children(job, tree_open_beneath(source->upper_fd, ".", 0), err)
+                ? write_children(job, open_folder_beneath(source->upper_fd, ".", 0), err)
                 : fail_writing(job, err);
     if (r == 0 && archive_write_close(job->tar) != ARCHIVE_OK)
         r = fail_writing(job, err);

@@ -17,7 +17,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "supervisor/layers/unpacker.h"
-#include "supervisor/uids.h"
+#include "supervisor/namespace/uids.h"
 
 #define CHUNK_SIZE (256 * KIB)
 #define SILENCE_MS 600000

@@ -1,8 +1,8 @@
 /* The two ways in which a layer enters the store. Both block, and run in a worker. */
 #pragma once
 
+#include "contract/unpacker.h"
 #include "supervisor/layers/export.h"
-#include "supervisor/layers/extract.h"
 #include "supervisor/layers/store.h"
 
 struct intake {

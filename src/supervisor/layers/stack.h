@@ -4,8 +4,8 @@
 
 #include <stdbool.h>
 
-#include "supervisor/instance.h"
-#include "supervisor/layers/layer.h"
+#include "contract/instance.h"
+#include "contract/layer.h"
 
 /* The root of the template with this name, to be freed; or NULL. A root always shows the same
  * bytes, so it can be the key of what is made from them. What is kept in the FOLDER of a stack is
@@ -39,7 +39,7 @@ bool stack_is_transient(const char *root);
  * no zygote. */
 char *stack_warm_modules(const char *root);
 
-/* The rest is as layer_client.h describes it. */
+/* The rest is as supervisor_client/layers.h describes it. */
 int stack_define(const struct instance *instance, const char *name,
                  const struct template_definition *definition, struct error *err);
 int stack_trust(const struct instance *instance, const char *name, const char *modules,

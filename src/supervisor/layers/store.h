@@ -12,8 +12,8 @@
  * folder is that of its last use. */
 #pragma once
 
-#include "supervisor/instance.h"
-#include "supervisor/layers/layer.h"
+#include "contract/instance.h"
+#include "contract/layer.h"
 
 #define STORE_PATH "layers/v1"
 #define OPAQUE_XATTR "trusted.overlay.opaque"

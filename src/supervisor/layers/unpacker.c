@@ -3,16 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
-#include <linux/capability.h>
 #include <linux/sched.h>
-#include <seccomp.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -20,96 +17,11 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "base/beneath.h"
 #include "base/fd.h"
 #include "base/unix.h"
-#include "supervisor/layers/tree.h"
-#include "supervisor/namespace/confine.h"
-#include "supervisor/uids.h"
-
-#define OPAQUE_MAX (8 * MIB)
-#define MEMORY_MAX (512 * MIB)
-#define CPU_SECONDS_MAX 1800
-#define FILE_CAPABILITIES                                                                     \
-    (1ULL << CAP_CHOWN | 1ULL << CAP_DAC_OVERRIDE | 1ULL << CAP_FOWNER | 1ULL << CAP_FSETID | \
-     1ULL << CAP_SETFCAP)
-
-enum {
-    UNPACKER_FD_INPUT,
-    UNPACKER_FD_TREE = 3,
-    UNPACKER_FD_REPORT,
-    UNPACKER_FD_EMPTY,
-    UNPACKER_FD_COUNT
-};
-
-/* In shared memory, and not to be believed. */
-struct unpacker_report {
-    struct extract_limits limits;
-    struct error error;
-    uint64_t bytes;
-    size_t opaque_length;
-    char opaque[OPAQUE_MAX];
-};
-
-static int load_filter(void)
-{
-    static const char *const calls[] = {
-        "read",   "pwrite64",  "close",     "lseek",      "fstat",     "newfstatat", "fstatfs",
-        "openat", "openat2",   "mkdirat",   "mknodat",    "symlinkat", "linkat",     "unlinkat",
-        "fchmod", "fchownat",  "fsetxattr", "ftruncate",  "utimensat", "brk",        "munmap",
-        "mremap", "getrandom", "futex",     "exit_group",
-    };
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
-    if (!filter)
-        return -ENOMEM;
-
-    int r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 1,
-                             SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0));
-    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(calls); i++)
-        r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, seccomp_syscall_resolve_name(calls[i]), 0);
-    return r ?: seccomp_load(filter);
-}
-
-static int set_limit(int resource, rlim_t value)
-{
-    return setrlimit(resource, &(struct rlimit){value, value});
-}
-
-static int confine(struct error *err)
-{
-    /* The layer is not the root, or the C library could be made to load modules from it. */
-    if (fchdir(UNPACKER_FD_EMPTY) < 0 || chroot(".") < 0 ||
-        close_range(UNPACKER_FD_REPORT, UNPACKER_FD_EMPTY, 0) < 0 ||
-        set_limit(RLIMIT_DATA, MEMORY_MAX) < 0 || set_limit(RLIMIT_CPU, CPU_SECONDS_MAX) < 0 ||
-        set_limit(RLIMIT_NOFILE, 16) < 0 || confine_keep_capabilities(FILE_CAPABILITIES, 0) < 0)
-        return fail_errno(err, "confine the unpacker");
-    umask(0);
-
-    int r = load_filter();
-    return r < 0 ? fail_code(err, r, "confine the unpacker") : 0;
-}
-
-static struct unpacker_report *map_report(int fd)
-{
-    void *report =
-        mmap(NULL, sizeof(struct unpacker_report), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    return report == MAP_FAILED ? NULL : report;
-}
-
-int unpacker_run(struct error *err)
-{
-    struct unpacker_report *report = getpid() == 1 ? map_report(UNPACKER_FD_REPORT) : NULL;
-    struct extracted result = {.opaque = BUFFER(OPAQUE_MAX)};
-
-    if (!report)
-        return fail(err, -EINVAL, "only the supervisor starts the unpacker");
-    if (confine(&report->error) < 0 || layer_extract(UNPACKER_FD_INPUT, UNPACKER_FD_TREE,
-                                                     &report->limits, &result, &report->error) < 0)
-        _exit(1);
-    report->bytes = result.bytes;
-    report->opaque_length = result.opaque.len;
-    memcpy(report->opaque, buffer_text(&result.opaque), result.opaque.len);
-    _exit(0);
-}
+#include "confine/confine.h"
+#include "supervisor/namespace/uids.h"
 
 /* A new program has none of the supervisor's memory, arguments or environment. */
 static int exec_unpacker(int control, int input, int report, const char *empty, struct error *err)
@@ -166,7 +78,7 @@ int unpacker_start(const struct draft *draft, const char *empty,
         return err->code;
     _auto_close_ int report = memfd_create("report", MFD_CLOEXEC);
     if (report < 0 || ftruncate(report, sizeof *unpacker->report) < 0 ||
-        !(unpacker->report = map_report(report)))
+        !(unpacker->report = unpacker_map_report(report)))
         return fail_errno(err, "start the unpacker");
     unpacker->report->limits = *limits;
     fail(&unpacker->report->error, -EIO, "the unpacker could not run");
@@ -194,7 +106,7 @@ static int mark_opaque(const struct draft *draft, struct slice paths, struct err
     _auto_close_ int tree = openat(draft->fd, "tree", O_PATH | O_CLOEXEC);
 
     for (struct slice path; slice_take_until(&paths, '\0', &path);) {
-        _auto_close_ int folder = tree_open_beneath(tree, path.ptr, 0);
+        _auto_close_ int folder = open_folder_beneath(tree, path.ptr, 0);
         /* A later entry may have replaced the folder. */
         if (folder < 0 ? errno != ENOTDIR && errno != ENOENT
                        : fsetxattr(folder, OPAQUE_XATTR, "y", 1, 0) < 0)

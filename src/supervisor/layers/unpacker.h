@@ -1,10 +1,9 @@
-/* The confined process in which a layer is extracted. It has uids of its own, no network, an empty
- * root and a few system calls, and can write to nothing but the layer's tree. */
+/* Starts the process of src/unpacker, and takes its result. */
 #pragma once
 
 #include <sys/types.h>
 
-#include "supervisor/layers/extract.h"
+#include "contract/unpacker.h"
 #include "supervisor/layers/store.h"
 
 struct unpacker {
@@ -19,9 +18,6 @@ struct unpacker {
 int unpacker_start(const struct draft *draft, const char *empty,
                    const struct extract_limits *limits, struct unpacker *unpacker,
                    struct error *err);
-
-/* `areia unpacker`: the process itself. */
-int unpacker_run(struct error *err);
 
 /* Ends the input, waits, and completes the tree. */
 int unpacker_finish(struct unpacker *unpacker, const struct draft *draft, uint64_t *ret_bytes,

@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "supervisor/microvm/call.h"
+#include "contract/vm_call.h"
 #include "supervisor/storage/disk.h"
 
 static int note(const struct site *site, const char *id, const struct shell_graft *graft,

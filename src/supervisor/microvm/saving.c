@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "supervisor/microvm/call.h"
+#include "contract/vm_call.h"
 #include "supervisor/microvm/grafts.h"
 #include "supervisor/microvm/snapshot.h"
 #include "supervisor/namespace/rootfs.h"

@@ -15,8 +15,9 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/unix.h"
+#include "contract/vm_call.h"
 #include "supervisor/layers/stack.h"
-#include "supervisor/microvm/call.h"
+#include "supervisor/namespace/redirect.h"
 #include "supervisor/namespace/rootfs.h"
 
 /* QEMU's heap and its translated code. */

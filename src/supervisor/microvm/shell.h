@@ -1,8 +1,8 @@
-/* A sandbox at the `microvm` level, as root sees it: a shell (see contract.h). Root never mounts or
- * parses what a VM's kernel wrote. */
+/* A sandbox at the `microvm` level, as root sees it: a shell (see contract/vm.h). Root never mounts
+ * or parses what a VM's kernel wrote. */
 #pragma once
 
-#include "supervisor/microvm/contract.h"
+#include "contract/vm.h"
 #include "supervisor/namespace/launch.h"
 #include "supervisor/storage/image.h"
 

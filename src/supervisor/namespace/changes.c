@@ -10,8 +10,8 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "contract/protocol.h"
 #include "supervisor/namespace/rootfs.h"
-#include "supervisor/protocol.h"
 
 #define DEPTH_MAX 64
 

@@ -21,13 +21,13 @@
 #include "base/file.h"
 #include "base/subprocess.h"
 #include "base/unix.h"
-#include "supervisor/guest_contract.h"
+#include "confine/seccomp.h"
+#include "contract/guest.h"
 #include "supervisor/namespace/network.h"
 #include "supervisor/namespace/rootfs.h"
-#include "supervisor/namespace/seccomp.h"
+#include "supervisor/namespace/uids.h"
 #include "supervisor/namespace/zygote.h"
 #include "supervisor/storage/disk.h"
-#include "supervisor/uids.h"
 
 #define BLANK_DISK "blank.img"
 

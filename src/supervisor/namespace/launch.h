@@ -4,9 +4,10 @@
 
 #include <sys/types.h>
 
+#include "confine/confine.h"
+#include "contract/instance.h"
+#include "contract/network.h"
 #include "supervisor/cgroup/cgroup.h"
-#include "supervisor/client.h"
-#include "supervisor/namespace/confine.h"
 
 /* What all sandboxes of a server are made with. */
 struct site {

@@ -1,7 +1,8 @@
 /* A sandbox's network namespace, which has no uplink. */
 #pragma once
 
-#include "supervisor/client.h"
+#include "base/error.h"
+#include "contract/network.h"
 
 int network_raise_loopback(struct error *err);
 /* From within a new namespace: brings up loopback and sends all else to egress's listeners. */

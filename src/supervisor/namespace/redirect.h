@@ -5,27 +5,10 @@
  * The functions are for root, inside the namespace. */
 #pragma once
 
-#include <linux/netlink.h>
-#include <stdalign.h>
+#include <stdbool.h>
 
-#include "supervisor/client.h"
-
-enum {
-    REDIRECT_FD_TCP4,
-    REDIRECT_FD_DNS,
-    REDIRECT_FD_TCP6, /* -1 on a host without IPv6 */
-    REDIRECT_FD_COUNT,
-};
-
-/* Netlink messages that go out in one write. They are the same every time, and fit. */
-struct batch {
-    alignas(struct nlmsghdr) char bytes[4096];
-    size_t len;
-};
-
-struct redirect_rules {
-    struct batch routes, filter;
-};
+#include "base/error.h"
+#include "contract/network.h"
 
 /* Once for each namespace, after its loopback is up. */
 int redirect_install(struct error *err);

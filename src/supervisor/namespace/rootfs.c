@@ -12,7 +12,7 @@
 
 #include "base/fd.h"
 #include "base/file.h"
-#include "supervisor/guest_contract.h"
+#include "contract/guest.h"
 #include "supervisor/layers/stack.h"
 
 #define UPPER "disk/" ROOTFS_UPPER

@@ -17,10 +17,10 @@
 #include "base/log.h"
 #include "base/subprocess.h"
 #include "base/unix.h"
-#include "supervisor/guest_contract.h"
-#include "supervisor/instance.h"
+#include "confine/seccomp.h"
+#include "contract/guest.h"
+#include "contract/instance.h"
 #include "supervisor/namespace/rootfs.h"
-#include "supervisor/namespace/seccomp.h"
 
 #define FORK_TIMEOUT_MS 50000 /* the first one waits for the imports */
 

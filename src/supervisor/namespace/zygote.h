@@ -3,9 +3,9 @@
 #pragma once
 
 #include "base/error.h"
+#include "confine/confine.h"
+#include "contract/zygote.h"
 #include "supervisor/cgroup/cgroup.h"
-#include "supervisor/namespace/confine.h"
-#include "supervisor/namespace/zygote_protocol.h"
 
 /* Returns its socket, and does not wait for the imports, which include `modules` ("a,b.c" or "").
  * It exits when the socket is closed. */

@@ -24,7 +24,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/subprocess.h"
-#include "supervisor/guest_contract.h"
+#include "contract/guest.h"
 #include "supervisor/namespace/network.h"
 #include "supervisor/payload.h"
 #include "supervisor/saved/files.h"

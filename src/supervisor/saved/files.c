@@ -15,7 +15,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/subprocess.h"
-#include "supervisor/instance.h"
+#include "contract/instance.h"
 #include "supervisor/saved/complaint.h"
 
 static int open_namespace(const char *map, int *ret_fd, struct error *err)

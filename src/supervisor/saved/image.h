@@ -8,9 +8,9 @@
  *   .areia/    its guest and kernels, which its memory maps: both only along with memory/ */
 #pragma once
 
-#include "supervisor/guest_contract.h"
-#include "supervisor/instance.h"
-#include "supervisor/parking_protocol.h"
+#include "contract/guest.h"
+#include "contract/instance.h"
+#include "contract/parking.h"
 #include "supervisor/storage/image.h"
 
 #define MANIFEST_VERSION 1

@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "supervisor/guest_contract.h"
+#include "contract/guest.h"
 
 #define ANSWER_TIMEOUT_MS 20000
 #define START_TIMEOUT_MS 5000

@@ -1,9 +1,9 @@
-/* The host's side of supervisor/parking_protocol.h. The guest is hostile: nothing that it sends is
+/* The host's side of contract/parking.h. The guest is hostile: nothing that it sends is
  * interpreted, and every wait for it has a deadline. Those that wait need it thawed. */
 #pragma once
 
+#include "contract/parking.h"
 #include "supervisor/namespace/launch.h"
-#include "supervisor/parking_protocol.h"
 
 /* Returns a "locker": a socket with the guest's descriptors unread in it. -EAGAIN if the guest
  * could not stop its threads. */

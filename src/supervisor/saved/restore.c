@@ -9,15 +9,15 @@
 #include <sys/pidfd.h>
 
 #include "base/fd.h"
-#include "supervisor/memory_loan.h"
 #include "supervisor/microvm/saving.h"
 #include "supervisor/namespace/network.h"
+#include "supervisor/namespace/uids.h"
 #include "supervisor/saved/files.h"
+#include "supervisor/saved/memory_loan.h"
 #include "supervisor/saved/outside.h"
 #include "supervisor/saved/pages.h"
 #include "supervisor/saved/parking.h"
 #include "supervisor/saved/survey.h"
-#include "supervisor/uids.h"
 
 struct restoring {
     const struct saved_task *task;

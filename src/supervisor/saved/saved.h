@@ -1,6 +1,6 @@
-/* Writes a sandbox to a saved state, and makes a sandbox of one. saved_client.h has the promises.
- * All of this blocks, so each call runs in a worker, and leaves its descriptors, mounts and
- * namespaces for that process's exit to drop. */
+/* Writes a sandbox to a saved state, and makes a sandbox of one. supervisor_client/saved.h has the
+ * promises. All of this blocks, so each call runs in a worker, and leaves its descriptors, mounts
+ * and namespaces for that process's exit to drop. */
 #pragma once
 
 #include "supervisor/namespace/launch.h"

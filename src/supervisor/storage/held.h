@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 
 #include "base/memory.h"
+#include "supervisor/node/voucher.h"
 #include "supervisor/storage/image.h"
-#include "supervisor/storage/voucher.h"
 
 #define DRAFT_SUFFIX ".draft"
 

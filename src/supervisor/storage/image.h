@@ -7,7 +7,7 @@
 
 #include <stdbool.h>
 
-#include "supervisor/protocol.h"
+#include "contract/protocol.h"
 
 /* The encrypted folder, relative to the root of the file system. */
 #define IMAGE_SECRET_FOLDER "secret"

@@ -6,9 +6,9 @@
  * sandboxes see. */
 #pragma once
 
-#include "supervisor/instance.h"
+#include "contract/instance.h"
+#include "supervisor/node/voucher.h"
 #include "supervisor/storage/image.h"
-#include "supervisor/storage/voucher.h"
 
 #define WORKSPACE_FILES IMAGE_SECRET_FOLDER "/files.1"
 
@@ -30,7 +30,7 @@ int workspace_image_mount(const char *path, const uint8_t key[static DISK_KEY_SI
                           int64_t reserve_mb, int *ret_mount_fd, struct error *err);
 int workspace_image_delete(const char *path, struct error *err);
 
-/* As transfer_client.h describes them. */
+/* As supervisor_client/transfer.h describes them. */
 int workspace_image_export(const char *path, const char *stamp, int64_t reserve_mb,
                            char ret_stamp[static TRANSFER_STAMP_SIZE], int *ret_fd,
                            struct error *err);
