@@ -16,6 +16,7 @@
 #define IDLE_MS 10000
 #define BUSY_MS (INT64_C(7) * 24 * 3600 * 1000)
 #define CONNECT_MS 10000
+#define LEAVE_MS 3000        /* a client has its answer a moment before its visit ends */
 #define KEEPERS_PER_TEAM 200 /* they count against the host's sandboxes, and no team's */
 
 struct keeper {
@@ -31,6 +32,7 @@ struct keeper {
     char sandbox_id[SANDBOX_ID_SIZE]; /* it may have ended */
     uint8_t key_digest[crypto_generichash_BYTES];
     size_t visitors;
+    pthread_cond_t vacated;
 };
 
 struct keepers {
@@ -63,7 +65,9 @@ static struct keeper *reference(struct keepers *keepers, const struct workspace 
     }
     if (!found) {
         found = xcalloc(1, sizeof *found);
-        *found = (struct keeper){.owner = keepers, .turn = PTHREAD_MUTEX_INITIALIZER};
+        *found = (struct keeper){.owner = keepers,
+                                 .turn = PTHREAD_MUTEX_INITIALIZER,
+                                 .vacated = PTHREAD_COND_INITIALIZER};
         memcpy(found->workspace_id, workspace->id, sizeof found->workspace_id);
         memcpy(found->team_id, workspace->team_id, sizeof found->team_id);
         LIST_INSERT_HEAD(&keepers->list, found, link);
@@ -116,7 +120,10 @@ static void end_sandbox(struct workspaces *all, struct keeper *keeper)
 struct keeper *keeper_dismiss(struct workspaces *all, const struct workspace *workspace)
 {
     struct keeper *keeper = keeper_take_turn(all, workspace);
+    int64_t deadline = deadline_in(LEAVE_MS);
 
+    while (keeper->visitors > 0 && condition_wait(&keeper->vacated, &keeper->turn, deadline))
+        continue;
     if (keeper->visitors == 0)
         end_sandbox(all, keeper);
     return keeper;
@@ -203,6 +210,8 @@ void keeper_leave(struct keeper_visit *visit)
 
     _auto_keeper_turn_ struct keeper *keeper = take_ptr(&visit->keeper);
     pthread_mutex_lock(&keeper->turn);
-    if (--keeper->visitors == 0)
-        supervisor_set_timeout(visit->all->instance, keeper->sandbox_id, IDLE_MS, &ignored);
+    if (--keeper->visitors > 0)
+        return;
+    supervisor_set_timeout(visit->all->instance, keeper->sandbox_id, IDLE_MS, &ignored);
+    pthread_cond_broadcast(&keeper->vacated);
 }

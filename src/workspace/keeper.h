@@ -29,6 +29,6 @@ void keeper_leave(struct keeper_visit *visit);
 #define _auto_keeper_turn_ __attribute__((unused)) _cleanup_(keeper_end_turn)
 
 struct keeper *keeper_take_turn(struct workspaces *all, const struct workspace *workspace);
-/* Takes a turn, and ends the keeper unless it has a visitor. */
+/* Takes a turn, and ends the keeper unless a visitor stays for some seconds more. */
 struct keeper *keeper_dismiss(struct workspaces *all, const struct workspace *workspace);
 void keeper_end_turn(struct keeper **keeper);

@@ -45,6 +45,16 @@ def is_open(server, volume):
     return any(image_of(server, volume).name in file for file in backing)
 
 
+def begin_upload(server, volume):
+    client = socket.create_connection(("127.0.0.1", server.port))
+    client.sendall(
+        f"PUT /volumecontent/{volume.volume_id}/file?path=/file HTTP/1.1\r\nHost: x\r\n"
+        f"Authorization: Bearer {volume.token}\r\nContent-Length: 9000000\r\n\r\n".encode()
+        + bytes(8_000_000)
+    )
+    return client
+
+
 def test_no_content_or_name_is_anywhere_in_the_data_folder(make_server):
     server = make_server()
     content, name, attribute = (f"canary-{secrets.token_hex(8)}" for _ in range(3))
@@ -273,14 +283,24 @@ def test_a_damaged_image_is_named_and_a_checkpoint_mends_it(server):
 def test_an_interrupted_upload_leaves_the_old_file(server):
     volume = create(server)
     volume.write_file("/file", "old")
-    with socket.create_connection(("127.0.0.1", server.port)) as client:
-        client.sendall(
-            f"PUT /volumecontent/{volume.volume_id}/file?path=/file HTTP/1.1\r\nHost: x\r\n"
-            f"Authorization: Bearer {volume.token}\r\nContent-Length: 9000000\r\n\r\n".encode()
-            + bytes(8_000_000)
-        )
+    with begin_upload(server, volume):
         assert volume.read_file("/file") == "old"
     assert [(entry.name, entry.size) for entry in volume.list("/")] == [("file", 3)]
+
+
+def test_deleting_waits_for_a_request_that_is_about_to_end(server):
+    volume = create(server)
+    threading.Timer(0.2, begin_upload(server, volume).close).start()
+    assert Volume.destroy(volume.volume_id)
+
+
+def test_deleting_waits_for_a_killed_sandbox_that_is_slow_to_unmount(server):
+    volume = create(server)
+    sandbox = Sandbox.create(volume_mounts={"/data": volume})
+    mounts = os.open(f"/proc/{host.guest_pid(server, sandbox.sandbox_id)}/ns/mnt", os.O_RDONLY)
+    threading.Timer(4, os.close, [mounts]).start()
+    sandbox.kill()
+    assert Volume.destroy(volume.volume_id)
 
 
 @pytest.mark.parametrize("victim", ["gateway", "egress", "supervisor", "keeper"])

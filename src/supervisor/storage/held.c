@@ -16,7 +16,7 @@
 #include "base/file.h"
 
 #define RELEASE_WAIT_MS 3000 /* for a sandbox that has just ended to let go */
-#define COPY_WAIT_MS 25000   /* for a copy of an unmounted one to finish */
+#define DISK_WAIT_MS 25000   /* for a copy of an unmounted one, or an unmount, to finish */
 #define RETRY_MS 5
 #define SECTORS_WRITTEN_FIELD 7 /* of /sys/block/NAME/stat */
 
@@ -47,7 +47,7 @@ void held_close(struct held *image)
 
 int held_open(const char *path, bool alone, struct held *image, struct error *err)
 {
-    for (int64_t deadline = deadline_in(alone ? RELEASE_WAIT_MS : COPY_WAIT_MS);;
+    for (int64_t deadline = deadline_in(alone ? RELEASE_WAIT_MS : DISK_WAIT_MS);;
          clock_sleep_ms(RETRY_MS)) {
         held_close(image);
         if ((image->fd = open(path, O_RDWR | O_CLOEXEC)) < 0)
@@ -95,7 +95,7 @@ int held_mount(struct held *image, int *ret_mount_fd, struct error *err)
         return err->code;
 
     /* EBUSY: the last user's file system is still on its way out. */
-    int64_t deadline = deadline_in(RELEASE_WAIT_MS);
+    int64_t deadline = deadline_in(DISK_WAIT_MS);
     while (image_mount(&image->loop, mount_flags, ret_mount_fd, err) < 0) {
         if (err->code != -EBUSY)
             return fail(err, -EUCLEAN, "the workspace's image is damaged: %s", err->message);
