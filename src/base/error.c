@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/slice.h"
+
 static int store(struct error *err, int code, const char *cause, const char *format, va_list args)
     _printf_(4, 0);
 
@@ -68,4 +70,12 @@ int fail_context(struct error *err, const char *format, ...)
     int code = store(err, err->code, err->message, format, args);
     va_end(args);
     return code;
+}
+
+int fail_as_reported(struct error *err, int code, const struct error *reported)
+{
+    struct slice text = {reported->message, strnlen(reported->message, sizeof reported->message)};
+
+    slice_copy_printable(text, err->message, sizeof err->message);
+    return err->code = code;
 }

@@ -22,6 +22,10 @@ int fail_code(struct error *err, int code, const char *format, ...) _printf_(3, 
 /* Puts "context: " before the stored message, and returns the stored code. */
 int fail_context(struct error *err, const char *format, ...) _printf_(2, 3);
 
+/* Passes on the message of a less trusted process, which may lack its NUL or hold escape sequences.
+ * `reported` may be `err`. */
+int fail_as_reported(struct error *err, int code, const struct error *reported);
+
 #if defined __clang_analyzer__ && !defined DEFINING_FAIL
 /* The analyzer sees one file at a time, and must be told that a failure is negative. */
 static inline int assume_failed(struct error *err, int code)
@@ -34,4 +38,5 @@ static inline int assume_failed(struct error *err, int code)
 #define fail_errno(err, ...) assume_failed(err, fail_errno(err, __VA_ARGS__))
 #define fail_code(err, ...) assume_failed(err, fail_code(err, __VA_ARGS__))
 #define fail_context(err, ...) assume_failed(err, fail_context(err, __VA_ARGS__))
+#define fail_as_reported(err, ...) assume_failed(err, fail_as_reported(err, __VA_ARGS__))
 #endif

@@ -75,6 +75,16 @@ int file_replace(const char *path, struct slice contents, mode_t mode, bool dura
     return durable ? file_sync_parent(path, err) : 0;
 }
 
+bool link_read(int dir_fd, const char *path, char *text, size_t size)
+{
+    ssize_t length = readlinkat(dir_fd, path, text, size);
+
+    if (length < 0 || (size_t)length == size)
+        return false;
+    text[length] = '\0';
+    return true;
+}
+
 int directory_make(const char *path, mode_t mode, struct error *err)
 {
     _auto_free_ char *parent = xstrdup(path);

@@ -20,6 +20,8 @@ int file_replace(const char *path, struct slice contents, mode_t mode, bool dura
                  struct error *err);
 /* Makes a file's name survive a power cut. */
 int file_sync_parent(const char *path, struct error *err);
+/* The text of a symbolic link. False if it cannot be read, or does not fit. */
+bool link_read(int dir_fd, const char *path, char *text, size_t size);
 
 /* Makes a directory with exactly `mode`, and its parents. One that exists is left as it is. */
 int directory_make(const char *path, mode_t mode, struct error *err);

@@ -23,6 +23,11 @@ void random_text(char *text, size_t size, const char *alphabet)
     text[size - 1] = '\0';
 }
 
+bool random_text_is_valid(const char *text, size_t size, const char *alphabet)
+{
+    return strnlen(text, size) == size - 1 && strspn(text, alphabet) == size - 1;
+}
+
 void random_uuid(char text[static UUID_SIZE])
 {
     random_text(text, UUID_SIZE, RANDOM_HEX);

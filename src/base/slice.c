@@ -138,3 +138,12 @@ char *slice_dup(struct slice slice)
         memcpy(copy, slice.ptr, slice.len);
     return copy;
 }
+
+void slice_copy_printable(struct slice slice, char *target, size_t size)
+{
+    size_t length = slice.len < size ? slice.len : size - 1;
+
+    for (size_t i = 0; i < length; i++)
+        target[i] = (char)(slice.ptr[i] >= ' ' && slice.ptr[i] <= '~' ? slice.ptr[i] : '?');
+    target[length] = '\0';
+}

@@ -43,3 +43,6 @@ bool slice_to_int(struct slice slice, int64_t min, int64_t max, int64_t *ret_val
 /* Makes a C string. False if the slice holds a NUL or does not fit. */
 bool slice_copy(struct slice slice, char *target, size_t size);
 char *slice_dup(struct slice slice);
+/* For text that someone hostile chose, on its way to a log or a terminal: copies as much as fits,
+ * with '?' for each byte that is not printable ASCII. `target` may be where the slice is. */
+void slice_copy_printable(struct slice slice, char *target, size_t size);

@@ -60,3 +60,9 @@ void subprocess_reset_signals(void)
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
+
+int subprocess_remove_tree(const char *path, struct error *err)
+{
+    const char *const argv[] = {"rm", "-rf", "--one-file-system", "--", path, NULL};
+    return subprocess_run(argv, -1, err);
+}

@@ -139,12 +139,12 @@ static int export_file(const struct option_spec *server, struct error *err)
     return 0;
 }
 
-static bool was_typed(const struct option_spec *spec, char *const *typed)
+bool config_was_typed(const char *name, char *const *typed)
 {
     for (; *typed; typed++) {
         struct slice rest = slice_of(*typed);
 
-        if (slice_take_prefix(&rest, "--") && slice_take_prefix(&rest, spec->name) &&
+        if (slice_take_prefix(&rest, "--") && slice_take_prefix(&rest, name) &&
             (rest.len == 0 || slice_starts_with(rest, "=")))
             return true;
     }
@@ -179,7 +179,7 @@ int config_expand(const struct option_spec *server, const struct option_spec *op
 
         _auto_free_ char *name = variable_of(spec);
         const char *value = getenv(name);
-        if (value && *value && !was_typed(spec, typed) &&
+        if (value && *value && !config_was_typed(spec->name, typed) &&
             add_arguments(spec, value, added, err) < 0)
             return fail_context(err, "%s", name);
     }

@@ -17,3 +17,6 @@ int config_expand(const struct option_spec *server, const struct option_spec *op
 /* Checks a file's contents, and gives an object of variables and their values. */
 int config_parse(const struct option_spec *server, struct slice text, json_t **ret_variables,
                  struct error *err);
+
+/* Whether the option --NAME is among the arguments. */
+bool config_was_typed(const char *name, char *const *typed);

@@ -1,7 +1,6 @@
 /* `areia uninstall`. */
 #include <errno.h>
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -9,6 +8,7 @@
 #include "base/memory.h"
 #include "base/subprocess.h"
 #include "cli/command.h"
+#include "cli/config.h"
 #include "cli/serve.h"
 #include "sandbox/pause.h"
 #include "supervisor/namespace/uids.h"
@@ -42,18 +42,12 @@ static const char *const data_entries[] = {
 };
 static const char *const cache_entries[] = {"templates", NULL};
 
-static int remove_tree(const char *path, struct error *err)
-{
-    return subprocess_run((const char *[]){"rm", "-rf", "--one-file-system", "--", path, NULL}, -1,
-                          err);
-}
-
 static int empty_folder(const char *folder, const char *const *entries, struct error *err)
 {
     for (; *entries; entries++) {
         _auto_free_ char *path = xasprintf("%s/%s", folder, *entries);
 
-        if (remove_tree(path, err) < 0)
+        if (subprocess_remove_tree(path, err) < 0)
             return fail_context(err, "delete %s", path);
     }
     if (rmdir(folder) == 0 || errno == ENOENT)
@@ -66,10 +60,8 @@ static int empty_folder(const char *folder, const char *const *entries, struct e
 /* A folder that was typed is another server's than the service's. */
 static bool concerns_service(void)
 {
-    for (char *const *typed = command_original_arguments(); *typed; typed++)
-        if (strncmp(*typed, "--data", strlen("--data")) == 0)
-            return false;
-    return access(SERVICE_LINK, F_OK) == 0;
+    return !config_was_typed("data", command_original_arguments()) &&
+           access(SERVICE_LINK, F_OK) == 0;
 }
 
 /* Paused sandboxes stay with the data if they can, but none may keep the package installed. */
@@ -100,7 +92,7 @@ static int remove_instance(const struct uninstall_settings *settings, struct err
     if (r == -ENOENT)
         return 0;
     if (r < 0 || end_everything(&instance, !settings->delete_data, err) < 0 ||
-        remove_tree(instance.run, err) < 0)
+        subprocess_remove_tree(instance.run, err) < 0)
         return err->code;
     remove_shared_folder();
 

@@ -1,5 +1,5 @@
 /* What the unprivileged services may ask of the supervisor: one fixed-size request, then one
- * fixed-size reply, on a SOCK_SEQPACKET socket. client.h wraps each request in a function. */
+ * fixed-size reply, on a SOCK_SEQPACKET socket. src/supervisor_client has a function for each. */
 #pragma once
 
 #include <stdbool.h>

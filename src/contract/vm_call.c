@@ -10,13 +10,11 @@
 /* The VM chose these bytes, and callers give some codes a meaning of their own. */
 static int distrust(struct error *answer)
 {
-    answer->message[sizeof answer->message - 1] = '\0';
-    for (char *at = answer->message; *at; at++)
-        if (*at < ' ' || *at > '~')
-            *at = '?';
-    if (answer->code != 0 && answer->code != -EINVAL && answer->code != -ECONNREFUSED)
-        answer->code = -EIO;
-    return answer->code;
+    const int code = answer->code;
+
+    if (code == 0)
+        return 0;
+    return fail_as_reported(answer, code == -EINVAL || code == -ECONNREFUSED ? code : -EIO, answer);
 }
 
 int vm_call_await_answer(int fd, int64_t deadline, struct error *err)

@@ -1,4 +1,4 @@
-/* Egress's end of the link to the gateway (sandbox/network/link.h), and the table of gates. */
+/* Egress's end of the link to the gateway (network/link.h), and the table of gates. */
 #pragma once
 
 #include "egress/service.h"

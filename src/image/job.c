@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -22,9 +23,7 @@ void image_free(struct image *image)
 
 static char *make_plain(char *text)
 {
-    for (char *letter = text; *letter; letter++)
-        if (*letter < ' ' || *letter > '~')
-            *letter = '?';
+    slice_copy_printable(slice_of(text), text, strlen(text) + 1);
     return text;
 }
 

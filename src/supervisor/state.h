@@ -143,7 +143,7 @@ void loop_wake_by(struct supervisor *supervisor, int64_t deadline);
 /* Handles one event, or returns when it is time for the periodic work. */
 void loop_step(struct supervisor *supervisor);
 
-/* roster.c: the sandboxes, in memory and in RUN/records */
+/* lifecycle/roster.c: the sandboxes, in memory and in RUN/records */
 bool roster_is_id(const char *text);
 struct sandbox *roster_add(struct supervisor *supervisor, const struct record *record);
 struct sandbox *roster_new(struct supervisor *supervisor, const struct sandbox_spec *spec);
@@ -162,7 +162,7 @@ int roster_save(const struct supervisor *supervisor, const struct sandbox *sandb
 int roster_load(const struct supervisor *supervisor, const char *id, struct record *ret_record,
                 struct error *err);
 
-/* lifecycle.c */
+/* lifecycle/lifecycle.c */
 void sandbox_hand_out(struct supervisor *supervisor, struct sandbox *sandbox);
 void sandbox_watch_guest(struct supervisor *supervisor, struct sandbox *sandbox, int pidfd);
 void sandbox_refresh_usage(const struct supervisor *supervisor, struct sandbox *sandbox);
@@ -174,7 +174,7 @@ void sandboxes_expire(struct supervisor *supervisor);
 void sandboxes_start_workers(struct supervisor *supervisor);
 void sandboxes_report_end(struct supervisor *supervisor);
 
-/* freeze.c: for sandboxes in PHASE_RUNNING */
+/* lifecycle/freeze.c: for sandboxes in PHASE_RUNNING */
 int sandbox_freeze(struct supervisor *supervisor, struct sandbox *sandbox, struct error *err);
 int sandbox_thaw(struct supervisor *supervisor, struct sandbox *sandbox, int64_t timeout_ms,
                  struct error *err);
@@ -182,7 +182,7 @@ void sandbox_meet_deadline(struct supervisor *supervisor, struct sandbox *sandbo
 void sandboxes_report_freeze(struct supervisor *supervisor);
 int sandboxes_refuse_if_frozen(const struct supervisor *supervisor, struct error *err);
 
-/* saver.c. Those with a connection take it if they succeed, and answer later. */
+/* saved/saver.c. Those with a connection take it if they succeed, and answer later. */
 int saver_start(struct supervisor *supervisor, struct sandbox *sandbox,
                 const struct saved_order *order, int *connection, struct error *err);
 void saver_discard(struct supervisor *supervisor, struct sandbox *sandbox, int *connection);
@@ -196,7 +196,7 @@ void savers_thaw_dying(const struct supervisor *supervisor);
 int saver_build(const struct supervisor *supervisor, const struct sandbox *sandbox,
                 struct launched *launched, struct error *err);
 
-/* worker.c */
+/* lifecycle/worker.c */
 enum {
     WORKER_FD_REPORT = 3,
     WORKER_FD_TOOL, /* the one other descriptor that its work needs */
@@ -214,8 +214,12 @@ int worker_start_builder(struct supervisor *supervisor, const struct sandbox *sa
 int worker_start_eraser(struct supervisor *supervisor, const struct sandbox *sandbox, int *ret_fd,
                         struct error *err);
 void worker_read_report(int fd, struct worker_report *ret_report, int *ret_fds, size_t fd_count);
+/* A request that a worker answers. */
+struct errand;
+typedef int errand_work(const struct supervisor *supervisor, struct errand *errand,
+                        struct error *err);
 struct errand {
-    int (*run)(const struct supervisor *supervisor, struct errand *errand, struct error *err);
+    errand_work *run;
     const struct supervisor_request *request;
     const struct sandbox *sandbox; /* or NULL */
     int fd;                        /* the sandbox's pidfd, or else what came with the request */
@@ -226,25 +230,17 @@ struct errand {
 int worker_start_errand(const struct supervisor *supervisor, struct errand *errand, int *connection,
                         struct error *err);
 
-/* errands.c */
-int errand_run(const struct supervisor *supervisor, struct errand *errand, struct error *err);
+/* The errands: requests/workspaces.c, layers/errands.c, saved/saver.c and node/transfer.c */
+errand_work workspace_errand_run, layer_errand_run, saved_errand_run, transfer_errand_run;
 
-/* transfer_errands.c */
-int transfer_errand_run(const struct supervisor *supervisor, struct errand *errand,
-                        struct error *err);
-
-/* saver.c */
-int saved_errand_run(const struct supervisor *supervisor, struct errand *errand, struct error *err);
-
-/* layer_errands.c */
-int layer_errand_run(const struct supervisor *supervisor, struct errand *errand, struct error *err);
-
-/* adopt.c */
+/* lifecycle/adopt.c */
 int sandboxes_adopt(struct supervisor *supervisor, struct error *err);
 /* Ends those that have a cgroup but no record. Returns whether there were any. */
 bool sandboxes_end_strays(struct supervisor *supervisor);
 
-/* templates.c */
+/* lifecycle/templates.c */
+/* Those that are made ready before anyone asks. */
+extern const char *const default_templates[2];
 int template_find(struct supervisor *supervisor, const char *name, struct template **ret_template,
                   struct error *err);
 /* As template_find(), for a client's new sandbox, which must fit the host. */
@@ -255,7 +251,7 @@ void template_forget(struct supervisor *supervisor, const char *name);
 void templates_tend(struct supervisor *supervisor);
 void templates_discard_removed(struct supervisor *supervisor);
 
-/* pool.c */
+/* lifecycle/pool.c */
 /* A sandbox of this kind that nobody has asked for, as far along as there is one. */
 struct sandbox *pool_take(struct supervisor *supervisor, struct template *template,
                           const struct sandbox_spec *spec);
@@ -267,7 +263,7 @@ void pool_refill(struct supervisor *supervisor);
 void pool_grow(struct supervisor *supervisor, struct template *template);
 void pool_drain(struct supervisor *supervisor, const struct template *template);
 
-/* capacity.c */
+/* lifecycle/capacity.c */
 void capacity_measure_host(struct supervisor *supervisor, struct cgroup_limits *ret_total);
 int capacity_admit(const struct supervisor *supervisor, const struct sandbox_size *size,
                    struct error *err);
@@ -275,12 +271,12 @@ int capacity_check_reserves(const struct supervisor *supervisor, struct error *e
 void capacity_guard_disk(struct supervisor *supervisor);
 struct host_room capacity_room(const struct supervisor *supervisor);
 
-/* fence.c */
+/* node/fence.c */
 int fence_set(struct supervisor *supervisor, int64_t deadline, struct error *err);
 void fence_adopt(struct supervisor *supervisor);
 void fence_enforce(struct supervisor *supervisor);
 
-/* requests.c */
+/* requests/listener.c */
 int requests_listen(struct supervisor *supervisor, struct error *err);
 /* Answers and closes the connection. `status` and `failure` may be NULL. */
 int requests_reply(int *connection, const struct sandbox_status *status,

@@ -47,8 +47,6 @@ const struct option_spec supervisor_options[] = {
     {0},
 };
 
-static const char *const pooled_from_the_start[] = {"base", "code-interpreter-v1"};
-
 int supervisor_lock(const struct instance *instance, int *ret_fd, struct error *err)
 {
     _auto_close_ int fd = open(instance->run, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -227,9 +225,9 @@ int supervisor_run(const struct instance *instance, const struct supervisor_sett
         requests_listen(&supervisor, err) < 0)
         return err->code;
 
-    for (size_t i = 0; settings->pool > 0 && i < ARRAY_SIZE(pooled_from_the_start); i++) {
+    for (size_t i = 0; settings->pool > 0 && i < ARRAY_SIZE(default_templates); i++) {
         struct template *template;
-        if (template_find(&supervisor, pooled_from_the_start[i], &template, err) < 0)
+        if (template_find(&supervisor, default_templates[i], &template, err) < 0)
             return err->code;
     }
     fence_adopt(&supervisor);

@@ -27,22 +27,12 @@ char *layer_store_path(const struct instance *instance, const char *folder, cons
 
 bool layer_id_is_valid(const char *id)
 {
-    return strnlen(id, LAYER_ID_SIZE) == LAYER_ID_SIZE - 1 && id[strspn(id, RANDOM_HEX)] == '\0';
+    return random_text_is_valid(id, LAYER_ID_SIZE, RANDOM_HEX);
 }
 
 bool layer_name_is_valid(const char *name)
 {
     return name[0] != '\0' && name[strspn(name, RANDOM_ALPHANUMERIC "-_")] == '\0';
-}
-
-bool link_read(int dir_fd, const char *path, char *text, size_t size)
-{
-    ssize_t length = readlinkat(dir_fd, path, text, size);
-
-    if (length < 0 || (size_t)length == size)
-        return false;
-    text[length] = '\0';
-    return true;
 }
 
 int layer_link_make(int template_fd, const char *name, const char *id)
@@ -119,13 +109,11 @@ int layer_store_lock(const struct instance *instance, int operation, int *ret_fd
     return *ret_fd < 0 ? fail_errno(err, "lock the layer store") : 0;
 }
 
-/* A tenant chose the tree's depth, which rm is known to cope with. */
 static void delete_tree(const char *path)
 {
     struct error err;
 
-    if (subprocess_run((const char *[]){"rm", "-rf", "--one-file-system", path, NULL}, -1, &err) <
-        0)
+    if (subprocess_remove_tree(path, &err) < 0)
         log_warning("delete %s: %s", path, err.message);
 }
 

@@ -8,6 +8,7 @@
  *   removed/NAME           marks a template that goes with its last sandbox
  *   drafts/                what is being made, under its maker's lock; the rest is rubbish
  *
+ * Small facts are kept as the text of links, which need no write and no sync of their own.
  * A folder gets its name by one rename, so a crash leaves rubbish at worst. The time of a layer's
  * folder is that of its last use. */
 #pragma once
@@ -44,8 +45,6 @@ int draft_open(const struct instance *instance, struct draft *draft, struct erro
 /* Deletes it, unless it was renamed. */
 void draft_close(struct draft *draft);
 
-/* Small facts are kept as the text of links, which need no write and no sync of their own. */
-bool link_read(int dir_fd, const char *path, char *text, size_t size);
 /* A template's link to a layer's tree. A failure leaves errno. */
 int layer_link_make(int template_fd, const char *name, const char *id);
 bool layer_link_read(int dir_fd, const char *path, char ret_id[static LAYER_ID_SIZE]);

@@ -115,18 +115,6 @@ static int mark_opaque(const struct draft *draft, struct slice paths, struct err
     return 0;
 }
 
-/* The message quotes names from the archive, and ends up in logs and terminals. */
-static int pass_on(const struct error *reported, struct error *err)
-{
-    int code = reported->code == -EFBIG || reported->code == -ENOSPC ? reported->code : -EBADMSG;
-
-    fail(err, code, "%.*s", (int)sizeof reported->message - 1, reported->message);
-    for (char *letter = err->message; *letter; letter++)
-        if (*letter < ' ' || *letter > '~')
-            *letter = '?';
-    return code;
-}
-
 int unpacker_finish(struct unpacker *unpacker, const struct draft *draft, uint64_t *ret_bytes,
                     struct error *err)
 {
@@ -139,8 +127,11 @@ int unpacker_finish(struct unpacker *unpacker, const struct draft *draft, uint64
     if (WIFSIGNALED(status))
         return fail(err, -EFBIG, "the unpacker ran out of time or memory, or crashed (signal %d)",
                     WTERMSIG(status));
-    if (WEXITSTATUS(status) != 0)
-        return pass_on(&report->error, err);
+    if (WEXITSTATUS(status) != 0) {
+        int code = report->error.code;
+        return fail_as_reported(err, code == -EFBIG || code == -ENOSPC ? code : -EBADMSG,
+                                &report->error);
+    }
 
     *ret_bytes = report->bytes;
     return mark_opaque(draft,

@@ -24,7 +24,7 @@ static char *run_path(const struct supervisor *supervisor, const char *folder, c
 
 bool roster_is_id(const char *text)
 {
-    return strlen(text) == SANDBOX_ID_SIZE - 1 && text[strspn(text, RANDOM_ALPHANUMERIC)] == '\0';
+    return random_text_is_valid(text, SANDBOX_ID_SIZE, RANDOM_ALPHANUMERIC);
 }
 
 size_t roster_after(const struct supervisor *supervisor, const char *id)

@@ -14,6 +14,8 @@
 #define ZYGOTE_RESTART_MS 5000
 #define IDLE_MS (15 * 60000) /* then a built template loses its pool and its zygote */
 
+const char *const default_templates[] = {"base", "code-interpreter-v1"};
+
 /* A zygote never writes to its socket, so this is its end. */
 static void on_zygote_exit(struct supervisor *supervisor, struct watch *watch)
 {

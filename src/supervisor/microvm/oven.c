@@ -15,8 +15,6 @@
 #define CREATOR_PATIENCE_MS 50000 /* less than the gateway's, so that it learns the reason */
 #define SWEEP_EVERY_MS (15 * 60000)
 
-static const char *const default_templates[] = {"base", "code-interpreter-v1"};
-
 static int bake(const struct supervisor *supervisor, const struct template *template,
                 const struct sandbox_size *size, struct error *err)
 {

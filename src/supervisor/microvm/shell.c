@@ -2,16 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/beneath.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/unix.h"
@@ -160,9 +159,9 @@ int shell_start(int line, struct error *err)
 /* A shell can make no devices, and neither a FIFO nor a lease can keep this waiting. */
 static int open_in_shell(int disk_mount_fd, const char *path)
 {
-    struct open_how how = {.flags = O_RDONLY | O_NONBLOCK | O_CLOEXEC,
+    struct open_how how = {.flags = O_RDONLY | O_NONBLOCK,
                            .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
-    return (int)syscall(SYS_openat2, disk_mount_fd, path, &how, sizeof how);
+    return open_resolved(disk_mount_fd, path, how);
 }
 
 void shell_read_report(int disk_mount_fd, struct vm_report *ret_report)

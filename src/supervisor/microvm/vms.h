@@ -27,13 +27,13 @@ enum end_cause vm_end_cause(const struct supervisor *supervisor, const struct sa
 /* Replaces the shell's figures with the VM's own, where no bill depends on them. */
 void vm_refine_usage(const struct sandbox *sandbox, struct sandbox_usage *usage);
 
-/* vm_oven.c. A VM stays queued until its snapshot exists. */
+/* oven.c. A VM stays queued until its snapshot exists. */
 bool vm_awaits_snapshot(struct supervisor *supervisor, const struct sandbox *sandbox);
 void oven_tend(struct supervisor *supervisor);
 /* If every sandbox is to be a VM: runs the event loop until the templates in use have snapshots,
  * and makes the server leave if they cannot. */
 void vms_prepare(struct supervisor *supervisor);
-/* As supervisor_bake() and supervisor_expect_vms() of client.h. */
+/* As supervisor_bake() and supervisor_expect_vms() of supervisor_client/client.h. */
 int vms_bake_ahead(struct supervisor *supervisor, const struct sandbox_spec *spec,
                    struct error *err);
 void vms_expect(struct supervisor *supervisor);

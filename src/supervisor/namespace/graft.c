@@ -2,13 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/beneath.h"
 #include "base/fd.h"
 #include "supervisor/storage/workspace.h"
 
@@ -17,7 +16,7 @@ static int step_into(int *place, struct slice name, const struct graft_site *sit
                      struct error *err)
 {
     struct open_how how = {
-        .flags = O_PATH | O_CLOEXEC | (create ? O_DIRECTORY : 0),
+        .flags = O_PATH | (create ? O_DIRECTORY : 0),
         .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | (create ? RESOLVE_NO_XDEV : 0),
     };
     char text[NAME_MAX + 1];
@@ -28,7 +27,7 @@ static int step_into(int *place, struct slice name, const struct graft_site *sit
         fchownat(*place, text, site->root_uid, site->root_uid, AT_SYMLINK_NOFOLLOW) < 0)
         return fail_errno(err, "create %s", site->path);
 
-    int next = (int)syscall(SYS_openat2, *place, text, &how, sizeof how);
+    int next = open_resolved(*place, text, how);
     if (next < 0 && errno == EXDEV)
         return fail(err, -EINVAL, "'%s' is in or on another mount", site->path);
     if (next < 0 && errno == ELOOP)

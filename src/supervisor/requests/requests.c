@@ -1,60 +1,20 @@
-/* The requests of protocol.h. Each is allowed to named callers, and its arguments are checked
- * here again, because the caller parses what tenants send and may have been taken over. */
+#include "supervisor/requests/requests.h"
+
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/unix.h"
 #include "supervisor/layers/stack.h"
 #include "supervisor/microvm/vms.h"
 #include "supervisor/namespace/network.h"
 
-/* A handler that takes `connection` answers later by itself. */
-struct call {
-    int connection;
-    struct supervisor_request request;
-    int input; /* a descriptor that came with the request, or -1 */
-    struct sandbox *sandbox;
-    struct sandbox_status status;
-    struct host_room room;
-    int fds[NETWORK_FDS_MAX]; /* to send and close */
-};
-
-enum caller {
-    FROM_ROOT = 1,
-    FROM_GATEWAY = 2,
-    FROM_EGRESS = 4
-};
+/* The sandbox that `id` must name. */
 enum subject {
     ABOUT_NOTHING,
-    ABOUT_ANY_SANDBOX,
-    ABOUT_RUNNING_SANDBOX
+    ABOUT_ANY,
+    ABOUT_RUNNING
 };
-
-static int send_reply(int *connection, const struct supervisor_reply *reply, const int *fds,
-                      size_t fd_count)
-{
-    _auto_close_ int fd = take_fd(connection);
-    return fd < 0 ? -ENOTCONN : unix_send(fd, reply, sizeof *reply, fds, fd_count);
-}
-
-int requests_reply(int *connection, const struct sandbox_status *status,
-                   const struct error *failure)
-{
-    struct supervisor_reply reply = {0};
-
-    if (status)
-        reply.status = *status;
-    if (failure)
-        reply.error = *failure;
-    return send_reply(connection, &reply, NULL, 0);
-}
 
 static int handle_create(struct supervisor *supervisor, struct call *call, struct error *err)
 {
@@ -186,16 +146,10 @@ static int handle_changes(struct supervisor *supervisor, struct call *call, stru
     return call->fds[0] < 0 ? fail(err, -ENODATA, "the changed files are not known") : 0;
 }
 
-static int handle_errand(struct supervisor *supervisor, struct call *call, struct error *err)
+static int start_errand(const struct supervisor *supervisor, struct call *call, errand_work *work,
+                        struct error *err)
 {
-    struct errand errand = {errand_run, &call->request, call->sandbox,
-                            call->sandbox ? call->sandbox->guest.fd : -1};
-    return worker_start_errand(supervisor, &errand, &call->connection, err);
-}
-
-static int handle_layer_errand(struct supervisor *supervisor, struct call *call, struct error *err)
-{
-    struct errand errand = {layer_errand_run, &call->request, call->sandbox,
+    struct errand errand = {work, &call->request, call->sandbox,
                             call->sandbox ? call->sandbox->guest.fd : call->input};
     return worker_start_errand(supervisor, &errand, &call->connection, err);
 }
@@ -203,7 +157,7 @@ static int handle_layer_errand(struct supervisor *supervisor, struct call *call,
 static int handle_collect(struct supervisor *supervisor, struct call *call, struct error *err)
 {
     templates_discard_removed(supervisor);
-    return handle_layer_errand(supervisor, call, err);
+    return start_errand(supervisor, call, layer_errand_run, err);
 }
 
 static int handle_template_remove(struct supervisor *supervisor, struct call *call,
@@ -240,12 +194,6 @@ static int handle_restore(struct supervisor *supervisor, struct call *call, stru
     return saver_restore(supervisor, &call->request, &call->connection, err);
 }
 
-static int handle_saved_errand(struct supervisor *supervisor, struct call *call, struct error *err)
-{
-    struct errand errand = {saved_errand_run, &call->request, .fd = -1};
-    return worker_start_errand(supervisor, &errand, &call->connection, err);
-}
-
 static int handle_room(struct supervisor *supervisor, struct call *call, struct error *err)
 {
     (void)err;
@@ -256,12 +204,6 @@ static int handle_room(struct supervisor *supervisor, struct call *call, struct 
 static int handle_fence(struct supervisor *supervisor, struct call *call, struct error *err)
 {
     return fence_set(supervisor, call->request.fence, err);
-}
-
-static int handle_transfer(struct supervisor *supervisor, struct call *call, struct error *err)
-{
-    struct errand errand = {transfer_errand_run, &call->request, .fd = call->input};
-    return worker_start_errand(supervisor, &errand, &call->connection, err);
 }
 
 static int handle_bake(struct supervisor *supervisor, struct call *call, struct error *err)
@@ -290,136 +232,72 @@ static int handle_stop(struct supervisor *supervisor, struct call *call, struct 
 }
 
 static const struct {
-    int (*handle)(struct supervisor *supervisor, struct call *call, struct error *err);
     unsigned callers;
     enum subject subject;
+    int (*handle)(struct supervisor *supervisor, struct call *call, struct error *err);
+    errand_work *errand; /* in place of `handle`, for what can block */
 } handlers[REQUEST_KIND_COUNT] = {
-    [REQUEST_CREATE] = {handle_create, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_SET_TIMEOUT] = {handle_set_timeout, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
-    [REQUEST_FREEZE] = {handle_freeze, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
-    [REQUEST_FREEZE_AT_DEADLINE] = {handle_freeze_at_deadline, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
-    [REQUEST_THAW] = {handle_thaw, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
-    [REQUEST_KILL] = {handle_kill, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
-    [REQUEST_STATUS] = {handle_status, FROM_GATEWAY | FROM_EGRESS, ABOUT_ANY_SANDBOX},
-    [REQUEST_NEXT] = {handle_next, FROM_GATEWAY | FROM_EGRESS, ABOUT_NOTHING},
-    [REQUEST_AWAIT_END] = {handle_await_end, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_FORGET] = {handle_forget, FROM_GATEWAY, ABOUT_ANY_SANDBOX},
-    [REQUEST_SOCKET] = {handle_socket, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
-    [REQUEST_NETWORK] = {handle_network, FROM_EGRESS, ABOUT_RUNNING_SANDBOX},
-    [REQUEST_TLS_FILES] = {handle_tls_files, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_STOP] = {handle_stop, FROM_ROOT, ABOUT_NOTHING},
-    [REQUEST_CHANGES] = {handle_changes, FROM_GATEWAY, ABOUT_ANY_SANDBOX},
-    [REQUEST_READ_ONLY] = {handle_errand, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
-    [REQUEST_WORKSPACE_CREATE] = {handle_errand, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_WORKSPACE_MOUNT] = {handle_errand, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
-    [REQUEST_WORKSPACE_GROW] = {handle_errand, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_WORKSPACE_COPY] = {handle_errand, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_WORKSPACE_DELETE] = {handle_errand, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_LAYER_UNPACK] = {handle_layer_errand, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_LAYER_CAPTURE] = {handle_layer_errand, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
-    [REQUEST_LAYER_FIND] = {handle_layer_errand, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_LAYERS_COLLECT] = {handle_collect, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_TEMPLATE_DEFINE] = {handle_layer_errand, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_TEMPLATE_REMOVE] = {handle_template_remove, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_TEMPLATE_PIN] = {handle_layer_errand, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_TEMPLATE_TRUST] = {handle_template_trust, FROM_ROOT, ABOUT_NOTHING},
-    [REQUEST_ROOM] = {handle_room, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_FENCE] = {handle_fence, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_BAKE] = {handle_bake, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_EXPECT_VMS] = {handle_expect_vms, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_SAVE] = {handle_save, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
-    [REQUEST_DISCARD] = {handle_discard, FROM_GATEWAY, ABOUT_RUNNING_SANDBOX},
-    [REQUEST_RESTORE] = {handle_restore, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_SAVED_DELETE] = {handle_saved_errand, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_WORKSPACE_EXPORT] = {handle_transfer, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_WORKSPACE_IMPORT] = {handle_transfer, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_WORKSPACE_WITHDRAW] = {handle_transfer, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_SAVED_EXPORT] = {handle_transfer, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_SAVED_IMPORT] = {handle_transfer, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_ROOT_OUTLINE] = {handle_transfer, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_ROOT_EXPORT] = {handle_transfer, FROM_GATEWAY, ABOUT_NOTHING},
-    [REQUEST_SAVED_NEXT] = {handle_saved_errand, FROM_GATEWAY, ABOUT_NOTHING},
+    [REQUEST_CREATE] = {FROM_GATEWAY, ABOUT_NOTHING, handle_create},
+    [REQUEST_SET_TIMEOUT] = {FROM_GATEWAY, ABOUT_RUNNING, handle_set_timeout},
+    [REQUEST_FREEZE] = {FROM_GATEWAY, ABOUT_RUNNING, handle_freeze},
+    [REQUEST_FREEZE_AT_DEADLINE] = {FROM_GATEWAY, ABOUT_RUNNING, handle_freeze_at_deadline},
+    [REQUEST_THAW] = {FROM_GATEWAY, ABOUT_RUNNING, handle_thaw},
+    [REQUEST_KILL] = {FROM_GATEWAY, ABOUT_RUNNING, handle_kill},
+    [REQUEST_STATUS] = {FROM_GATEWAY | FROM_EGRESS, ABOUT_ANY, handle_status},
+    [REQUEST_NEXT] = {FROM_GATEWAY | FROM_EGRESS, ABOUT_NOTHING, handle_next},
+    [REQUEST_AWAIT_END] = {FROM_GATEWAY, ABOUT_NOTHING, handle_await_end},
+    [REQUEST_FORGET] = {FROM_GATEWAY, ABOUT_ANY, handle_forget},
+    [REQUEST_SOCKET] = {FROM_GATEWAY, ABOUT_RUNNING, handle_socket},
+    [REQUEST_NETWORK] = {FROM_EGRESS, ABOUT_RUNNING, handle_network},
+    [REQUEST_TLS_FILES] = {FROM_GATEWAY, ABOUT_NOTHING, handle_tls_files},
+    [REQUEST_STOP] = {FROM_ROOT, ABOUT_NOTHING, handle_stop},
+    [REQUEST_CHANGES] = {FROM_GATEWAY, ABOUT_ANY, handle_changes},
+    [REQUEST_READ_ONLY] = {FROM_GATEWAY, ABOUT_RUNNING, .errand = workspace_errand_run},
+    [REQUEST_WORKSPACE_CREATE] = {FROM_GATEWAY, ABOUT_NOTHING, .errand = workspace_errand_run},
+    [REQUEST_WORKSPACE_MOUNT] = {FROM_GATEWAY, ABOUT_RUNNING, .errand = workspace_errand_run},
+    [REQUEST_WORKSPACE_GROW] = {FROM_GATEWAY, ABOUT_NOTHING, .errand = workspace_errand_run},
+    [REQUEST_WORKSPACE_COPY] = {FROM_GATEWAY, ABOUT_NOTHING, .errand = workspace_errand_run},
+    [REQUEST_WORKSPACE_DELETE] = {FROM_GATEWAY, ABOUT_NOTHING, .errand = workspace_errand_run},
+    [REQUEST_LAYER_UNPACK] = {FROM_GATEWAY, ABOUT_NOTHING, .errand = layer_errand_run},
+    [REQUEST_LAYER_CAPTURE] = {FROM_GATEWAY, ABOUT_RUNNING, .errand = layer_errand_run},
+    [REQUEST_LAYER_FIND] = {FROM_GATEWAY, ABOUT_NOTHING, .errand = layer_errand_run},
+    [REQUEST_LAYERS_COLLECT] = {FROM_GATEWAY, ABOUT_NOTHING, handle_collect},
+    [REQUEST_TEMPLATE_DEFINE] = {FROM_GATEWAY, ABOUT_NOTHING, .errand = layer_errand_run},
+    [REQUEST_TEMPLATE_REMOVE] = {FROM_GATEWAY, ABOUT_NOTHING, handle_template_remove},
+    [REQUEST_TEMPLATE_PIN] = {FROM_GATEWAY, ABOUT_NOTHING, .errand = layer_errand_run},
+    [REQUEST_TEMPLATE_TRUST] = {FROM_ROOT, ABOUT_NOTHING, handle_template_trust},
+    [REQUEST_ROOM] = {FROM_GATEWAY, ABOUT_NOTHING, handle_room},
+    [REQUEST_FENCE] = {FROM_GATEWAY, ABOUT_NOTHING, handle_fence},
+    [REQUEST_BAKE] = {FROM_GATEWAY, ABOUT_NOTHING, handle_bake},
+    [REQUEST_EXPECT_VMS] = {FROM_GATEWAY, ABOUT_NOTHING, handle_expect_vms},
+    [REQUEST_SAVE] = {FROM_GATEWAY, ABOUT_RUNNING, handle_save},
+    [REQUEST_DISCARD] = {FROM_GATEWAY, ABOUT_RUNNING, handle_discard},
+    [REQUEST_RESTORE] = {FROM_GATEWAY, ABOUT_NOTHING, handle_restore},
+    [REQUEST_SAVED_DELETE] = {FROM_GATEWAY, ABOUT_NOTHING, .errand = saved_errand_run},
+    [REQUEST_WORKSPACE_EXPORT] = {FROM_GATEWAY, ABOUT_NOTHING, .errand = transfer_errand_run},
+    [REQUEST_WORKSPACE_IMPORT] = {FROM_GATEWAY, ABOUT_NOTHING, .errand = transfer_errand_run},
+    [REQUEST_WORKSPACE_WITHDRAW] = {FROM_GATEWAY, ABOUT_NOTHING, .errand = transfer_errand_run},
+    [REQUEST_SAVED_EXPORT] = {FROM_GATEWAY, ABOUT_NOTHING, .errand = transfer_errand_run},
+    [REQUEST_SAVED_IMPORT] = {FROM_GATEWAY, ABOUT_NOTHING, .errand = transfer_errand_run},
+    [REQUEST_ROOT_OUTLINE] = {FROM_GATEWAY, ABOUT_NOTHING, .errand = transfer_errand_run},
+    [REQUEST_ROOT_EXPORT] = {FROM_GATEWAY, ABOUT_NOTHING, .errand = transfer_errand_run},
+    [REQUEST_SAVED_NEXT] = {FROM_GATEWAY, ABOUT_NOTHING, .errand = saved_errand_run},
 };
 
-static unsigned identify_caller(int connection)
+int request_handle(struct supervisor *supervisor, struct call *call, unsigned caller,
+                   struct error *err)
 {
-    struct ucred peer;
-    socklen_t size = sizeof peer;
+    const uint32_t kind = call->request.kind;
+    const enum subject subject = handlers[kind].subject;
 
-    if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
-        return 0;
-    switch (peer.uid) {
-    case 0:
-        return FROM_ROOT;
-    case UID_GATEWAY:
-        return FROM_GATEWAY;
-    case UID_EGRESS:
-        return FROM_EGRESS;
-    default:
-        return 0;
-    }
-}
-
-static int dispatch(struct supervisor *supervisor, struct call *call, struct error *err)
-{
-    struct supervisor_request *request = &call->request;
-
-    ssize_t size = unix_receive(call->connection, request, sizeof *request, &call->input, 1);
-    if (size != sizeof *request || !request_is_well_formed(request))
-        return fail(err, -EBADMSG, "the request to the supervisor is malformed");
-    if (!(handlers[request->kind].callers & identify_caller(call->connection)))
+    if (!(handlers[kind].callers & caller))
         return fail(err, -EPERM, "this process may not make that request");
-
-    enum subject subject = handlers[request->kind].subject;
     if (subject != ABOUT_NOTHING) {
-        call->sandbox = roster_find(supervisor, request->id);
+        call->sandbox = roster_find(supervisor, call->request.id);
         if (!call->sandbox || !call->sandbox->record.handed_out ||
-            (subject == ABOUT_RUNNING_SANDBOX && call->sandbox->record.phase != PHASE_RUNNING))
+            (subject == ABOUT_RUNNING && call->sandbox->record.phase != PHASE_RUNNING))
             return fail(err, -ESRCH, "no such sandbox");
     }
-    return handlers[request->kind].handle(supervisor, call, err);
-}
-
-static void on_request(struct supervisor *supervisor, struct watch *watch)
-{
-    struct call call = {.connection = watch_stop(supervisor, watch), .fds = {-1, -1, -1, -1}};
-    struct supervisor_reply reply = {0};
-    size_t fd_count = 0;
-
-    free(watch);
-    reply.error.code = dispatch(supervisor, &call, &reply.error);
-    close_fd(&call.input);
-    explicit_bzero(call.request.workspace.key, sizeof call.request.workspace.key);
-    explicit_bzero(&call.request.saved, sizeof call.request.saved);
-    reply.status = call.status;
-    reply.room = call.room;
-    while (fd_count < NETWORK_FDS_MAX && call.fds[fd_count] >= 0)
-        fd_count++;
-
-    send_reply(&call.connection, &reply, call.fds, reply.error.code < 0 ? 0 : fd_count);
-    for (size_t i = 0; i < fd_count; i++)
-        close_fd(&call.fds[i]);
-}
-
-static void on_connection(struct supervisor *supervisor, struct watch *watch)
-{
-    int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-
-    if (fd >= 0)
-        watch_start(supervisor, xcalloc(1, sizeof(struct watch)), fd, on_request, NULL);
-    else if (errno == EMFILE || errno == ENFILE)
-        clock_sleep_ms(10); /* the connection stays ready, and must not make us spin */
-}
-
-int requests_listen(struct supervisor *supervisor, struct error *err)
-{
-    _auto_free_ char *path = instance_supervisor_socket(supervisor->site.instance);
-    _auto_close_ int fd = unix_listen(path, SOCK_SEQPACKET | SOCK_NONBLOCK, UID_GATEWAY);
-    if (fd < 0)
-        return fail_code(err, fd, "listen on %s", path);
-    if (chown(path, UID_GATEWAY, UID_EGRESS) < 0 || chmod(path, 0660) < 0)
-        return fail_errno(err, "open %s to egress", path);
-
-    watch_start(supervisor, &supervisor->requests, take_fd(&fd), on_connection, NULL);
-    return 0;
+    return handlers[kind].errand ? start_errand(supervisor, call, handlers[kind].errand, err)
+                                 : handlers[kind].handle(supervisor, call, err);
 }

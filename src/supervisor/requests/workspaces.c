@@ -64,7 +64,8 @@ static void await_the_ended(const struct supervisor *supervisor)
     }
 }
 
-int errand_run(const struct supervisor *supervisor, struct errand *errand, struct error *err)
+int workspace_errand_run(const struct supervisor *supervisor, struct errand *errand,
+                         struct error *err)
 {
     const struct workspace_order *order = &errand->request->workspace;
     const int64_t reserve_mb = supervisor->settings->disk_reserve_mb;

@@ -10,15 +10,6 @@
 #define LOG_READ_MAX (64 * KIB)
 #define REASONS_MAX 2 /* later lines only say how the failure spread */
 
-void complaint_tidy(struct slice text, char *target, size_t size)
-{
-    size_t length = MIN(text.len, size - 1);
-
-    for (size_t i = 0; i < length; i++)
-        target[i] = (char)(text.ptr[i] >= ' ' && text.ptr[i] <= '~' ? text.ptr[i] : '?');
-    target[length] = '\0';
-}
-
 static struct slice read_log(int fd, char storage[static LOG_READ_MAX])
 {
     ssize_t size = pread(fd, storage, LOG_READ_MAX, 0);
@@ -33,7 +24,7 @@ int complaint_of_cp(int fd, struct error *err)
     /* The cause comes last, after a path that may be very long. */
     slice_take_field(&log, '\n', &line);
     slice_take(&line, line.len - MIN(line.len, sizeof text - 1), &start);
-    complaint_tidy(line, text, sizeof text);
+    slice_copy_printable(line, text, sizeof text);
     return fail(err, strstr(text, "No space") ? -ENOSPC : -EIO, "copy the files: %s", text);
 }
 
@@ -87,8 +78,8 @@ void complaint_parse_criu(struct slice log, struct complaint *ret_complaint)
         if (count == 1 || (count <= REASONS_MAX && !pid))
             buffer_printf(&reasons, "%s%.*s", reasons.len ? "; " : "", SLICE_ARG(slice_trim(line)));
     }
-    complaint_tidy(reasons.len ? buffer_slice(&reasons) : SLICE("CRIU was cut off"),
-                   ret_complaint->reason, sizeof ret_complaint->reason);
+    slice_copy_printable(reasons.len ? buffer_slice(&reasons) : SLICE("CRIU was cut off"),
+                         ret_complaint->reason, sizeof ret_complaint->reason);
 }
 
 void complaint_of_criu(int fd, struct complaint *ret_complaint)

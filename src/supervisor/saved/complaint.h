@@ -1,12 +1,9 @@
 /* Turns what a tool wrote to a file into one error. The text quotes a tenant's names, so it goes
- * through complaint_tidy(). */
+ * through slice_copy_printable(). */
 #pragma once
 
 #include "base/error.h"
 #include "base/slice.h"
-
-/* Copies as much as fits, with '?' for each byte that is not printable ASCII. */
-void complaint_tidy(struct slice text, char *target, size_t size);
 
 int complaint_of_cp(int fd, struct error *err);
 

@@ -27,15 +27,15 @@
 #define READ_AHEAD_SECTORS (8 * MIB / 512)
 #define SHARE_WAIT_MS 30000
 
-static bool is_name(struct slice name)
+static bool is_name(const char *name)
 {
-    return name.len == SAVED_ID_SIZE - 1 && strspn(name.ptr, RANDOM_ALPHANUMERIC) == name.len;
+    return random_text_is_valid(name, SAVED_ID_SIZE, RANDOM_ALPHANUMERIC);
 }
 
 static int locate(const struct instance *instance, const char *name, char **ret_path,
                   struct error *err)
 {
-    if (!is_name(slice_of(name)))
+    if (!is_name(name))
         return fail(err, -EINVAL, "the name of the saved state is malformed");
     *ret_path = xasprintf("%s/saved/%s" SUFFIX, instance->data, name);
     return 0;
@@ -243,8 +243,8 @@ int saved_image_next(const struct instance *instance, const char *after,
         struct slice rest = slice_of(name), stem;
         struct stat file;
 
-        if (slice_take_until(&rest, '.', &stem) && is_name(stem) &&
-            slice_copy(stem, other.id, sizeof other.id) && strcmp(other.id, after) > 0 &&
+        if (slice_take_until(&rest, '.', &stem) && slice_copy(stem, other.id, sizeof other.id) &&
+            is_name(other.id) && strcmp(other.id, after) > 0 &&
             (!*first.id || strcmp(other.id, first.id) < 0) &&
             fstatat(dirfd(folder), name, &file, 0) == 0) {
             first = other;

@@ -2,12 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <string.h>
 #include <sys/mount.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/beneath.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "supervisor/layers/stack.h"
@@ -94,10 +93,10 @@ static int provide_workspace(struct criu *criu, const char *id, int users, struc
 
 static int open_within(int root, const char *path)
 {
-    struct open_how how = {.flags = O_RDONLY | O_NONBLOCK | O_CLOEXEC,
+    struct open_how how = {.flags = O_RDONLY | O_NONBLOCK,
                            .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS};
 
-    return (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+    return open_resolved(root, path, how);
 }
 
 /* From read-only mounts of their own, as the zygote had them. */

@@ -11,7 +11,6 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "supervisor/layers/stack.h"
-#include "supervisor/layers/store.h"
 #include "supervisor/microvm/saving.h"
 #include "supervisor/microvm/shell.h"
 #include "supervisor/namespace/rootfs.h"

@@ -9,7 +9,6 @@
 
 #include "base/fd.h"
 #include "base/file.h"
-#include "supervisor/layers/store.h"
 #include "supervisor/saved/survey.h"
 
 #define MEMBERS_MAX (256 * KIB)
@@ -41,7 +40,7 @@ bool process_read(pid_t pid, struct process *ret_process)
         return false;
     for (struct slice rest = buffer_slice(&status), line; slice_take_field(&rest, '\n', &line);) {
         if (slice_take_prefix(&line, "Name:\t"))
-            complaint_tidy(line, ret_process->name, sizeof ret_process->name);
+            slice_copy_printable(line, ret_process->name, sizeof ret_process->name);
         else if (slice_take_prefix(&line, "PPid:"))
             ret_process->parent = last_number(line);
         else if (slice_take_prefix(&line, "TracerPid:"))

@@ -24,7 +24,7 @@
 
 char *workspace_image_path(const struct instance *instance, const char *id)
 {
-    if (strlen(id) != WORKSPACE_ID_SIZE - 1 || id[strspn(id, RANDOM_ALPHANUMERIC)] != '\0')
+    if (!random_text_is_valid(id, WORKSPACE_ID_SIZE, RANDOM_ALPHANUMERIC))
         return NULL;
     return xasprintf("%s/workspaces/%s.img", instance->data, id);
 }

@@ -1,6 +1,6 @@
 /* Workspace images, at DATA/workspaces/ID.img. Nothing here keeps state: one is mounted, and its
  * key is in the kernel, exactly while some sandbox has it. These calls block, and any root
- * process may make them. client.h lists the errors.
+ * process may make them. supervisor_client/client.h lists the errors.
  *
  * Format 1: journalled ext4 whose encrypted folder holds "files.1", owned by the ids that
  * sandboxes see. */
