@@ -27,6 +27,7 @@ def parse_arguments(names: list[str]) -> argparse.Namespace:
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"default: {' '.join(names)}")
     parser.add_argument("--quick", action="store_true", help="few samples, to see that it works")
     parser.add_argument("--pool", type=int, default=DEFAULT_POOL, help="for the figures from rest")
+    parser.add_argument("--churn", type=int, default=600, metavar="S", help="that row's seconds")
     arguments = parser.parse_args()
     for unknown in set(arguments.rows) - set(names):
         parser.error(f"there is no row '{unknown}'; choose from {', '.join(names)}")
@@ -38,7 +39,8 @@ def main() -> None:
     arguments = parse_arguments(list(known))
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
     comparisons: list[report.Comparison] = []
-    with closing(Bench(quick=arguments.quick, pool=arguments.pool)) as bench:
+    bench = Bench(quick=arguments.quick, pool=arguments.pool, churn_s=arguments.churn)
+    with closing(bench):
         try:
             for name in arguments.rows or known:
                 print(f"{name}…", end=" ", file=sys.stderr, flush=True)

@@ -32,9 +32,10 @@ def expect(actual: object, expected: object) -> None:
 class Bench:
     """It mounts, so it has to run in a mount namespace of its own."""
 
-    def __init__(self, *, quick: bool, pool: int) -> None:
+    def __init__(self, *, quick: bool, pool: int, churn_s: int) -> None:
         self.quick = quick
         self.pool = pool
+        self.churn_s = churn_s
         self.notes = ["Quick mode: too few samples to quote."] if quick else []
         self.cleanup = ExitStack()
         self.folder = Path(tempfile.mkdtemp(prefix="areia-bench-", dir="/var/tmp"))

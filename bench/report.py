@@ -46,6 +46,16 @@ class TimesAtMost:
 
 
 @dataclass
+class TimesMore:
+    """For rates."""
+
+    factor: float
+
+    def judge(self, ours: float, theirs: float) -> tuple[str, str, bool | None]:
+        return f"{ours / theirs:.1f}× more", f"{self.factor:g}×", ours / theirs >= self.factor
+
+
+@dataclass
 class ShareOf:
     """For rates."""
 

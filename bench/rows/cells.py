@@ -52,7 +52,7 @@ def first_cell(bench: Bench) -> Iterator[Comparison]:
     root = jupyter.prepare_root(bench)
     theirs = [_cold_start(root, _peer_sum) for _ in range(bench.count(10, 1))]
     for state, sample, factor in (
-        ("from rest", starts.from_rest, 40),
+        ("from rest", starts.from_rest, 100),
         ("drained", starts.drained, 20),
     ):
         ours = sample(bench, PYTHON_TEMPLATE, _sum, bench.count(100))
@@ -68,10 +68,13 @@ def first_chart(bench: Bench) -> Iterator[Comparison]:
         _expect_png(kernel.run_cell(CHART_CELL)["image/png"])
 
     theirs = [_cold_start(root, peer_chart) for _ in range(bench.count(7, 1))]
-    for state, sample in ("from rest", starts.from_rest), ("drained", starts.drained):
+    for state, sample, factor in (
+        ("from rest", starts.from_rest, 15),
+        ("drained", starts.drained, 10),
+    ):
         ours = sample(bench, PYTHON_TEMPLATE, _chart, bench.count(40))
         work = f"Create, upload and first chart, {state}"
-        yield Comparison(work, ours, "cold ipykernel", theirs, TimesLess(10))
+        yield Comparison(work, ours, "cold ipykernel", theirs, TimesLess(factor))
 
 
 def later_cell(bench: Bench) -> Iterator[Comparison]:

@@ -16,6 +16,7 @@ OUTPUT = b"hello\n"
 ARGV = ["/bin/bash", "-l", "-c", COMMAND]
 USER_ID = 1000
 HOME = "/home/user"
+FACTORS = {("runc", "from rest"): 2, ("runc", "drained"): 2, ("bwrap", "from rest"): 1}
 
 DIRECT = f"""
 import subprocess, sys, time
@@ -64,8 +65,8 @@ def first_command(bench: Bench) -> Iterator[Comparison]:
         echo = functools.partial(_peer_echo, command)
         echo()
         theirs = [milliseconds(echo) for _ in range(bench.count(30))]
-        target = TimesLess(2 if command[0] == "runc" else None)
         for state, samples in ours.items():
+            target = TimesLess(FACTORS.get((command[0], state)))
             yield Comparison(f"Create and first command, {state}", samples, peer, theirs, target)
 
 

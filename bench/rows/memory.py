@@ -1,16 +1,15 @@
-"""What a Python sandbox costs the host, in MemAvailable."""
+"""What the pools and ipykernels cost the host, in MemAvailable."""
 
 import re
 import resource
 import statistics
 import time
-from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
 from bench import jupyter
-from bench.context import MIB, PYTHON_TEMPLATE, Bench, expect
-from bench.report import Comparison, TimesLess
+from bench.context import MIB, Bench, expect
+from bench.report import Comparison
 
 CELL = "import pandas as pd\nint(pd.DataFrame({'a': [1, 2, 3]})['a'].sum())"
 
@@ -32,31 +31,13 @@ def available_mib() -> float:
     return statistics.median(readings)
 
 
-def _per_sandbox(bench: Bench, count: int) -> float:
-    with bench.own_server("--pool", "0") as server:
-        bench.await_zygote(server)
-        client = bench.connect(server)
-        before = available_mib()
-        for _ in range(count):
-            expect(client.create(PYTHON_TEMPLATE).run_cell(CELL)["text"], "6")
-        return (before - available_mib()) / count
-
-
-def _per_ipykernel(bench: Bench, count: int) -> float:
+def per_ipykernel(bench: Bench, count: int) -> float:
     root = jupyter.prepare_root(bench)
     with ExitStack() as kernels:
         before = available_mib()
         for _ in range(count):
             expect(kernels.enter_context(jupyter.Kernel(root)).run_cell(CELL)["text/plain"], "6")
         return (before - available_mib()) / count
-
-
-def memory(bench: Bench) -> Iterator[Comparison]:
-    sandboxes, kernels = bench.count(200, 10), bench.count(20, 2)
-    theirs = _per_ipykernel(bench, kernels)
-    ours = _per_sandbox(bench, sandboxes)
-    work = f"Memory after one pandas cell, each of {sandboxes}"
-    yield Comparison(work, [ours], f"each of {kernels} ipykernels", [theirs], TimesLess(8), "MiB")
 
 
 def pool_memory(bench: Bench) -> list[Comparison]:
@@ -73,4 +54,4 @@ def pool_memory(bench: Bench) -> list[Comparison]:
     return []
 
 
-ROWS = {"memory": memory, "pool-memory": pool_memory}
+ROWS = {"pool-memory": pool_memory}
