@@ -133,12 +133,3 @@ const struct api_call *api_services(const struct api *api)
 {
     return &api->blank;
 }
-
-void api_serve(struct api *api, struct http_exchange *exchange, struct trace *trace)
-{
-    _auto_call_ struct api_call call = api->blank;
-
-    call.exchange = exchange;
-    call.trace = trace;
-    router_serve(&call);
-}

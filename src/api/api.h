@@ -11,7 +11,6 @@
 
 struct api;
 struct api_call;
-struct trace;
 
 struct api_settings {
     int64_t retention_days, retention_count;
@@ -31,8 +30,5 @@ extern const struct option_spec api_options[];
 int api_start(const struct instance *instance, const struct api_settings *settings,
               const char *domain, struct api **ret_api, struct error *err);
 
-/* For the routes that stream: a call with nothing of a request in it. */
+/* A call with nothing of a request in it. */
 const struct api_call *api_services(const struct api *api);
-
-/* Answers a request for a route of route.h, or for GET /health. */
-void api_serve(struct api *api, struct http_exchange *exchange, struct trace *trace);

@@ -1,6 +1,5 @@
 /* Reads the JSON body of a call. */
 #include <errno.h>
-#include <stdatomic.h>
 
 #include "api/router.h"
 
@@ -8,14 +7,15 @@
 #define LARGE_BODIES_MAX 64
 #define SMALL_BODY_MAX (64 * KIB)
 
-static atomic_size_t large_bodies;
+static struct commons large_bodies = COMMONS(LARGE_BODIES_MAX);
 
 int api_read_body(struct api_call *call, struct error *err)
 {
     int64_t length = call->exchange->request.head.body_length;
 
-    call->has_large_body = length == HTTP_CHUNKED || length > (int64_t)SMALL_BODY_MAX;
-    bool crowded = call->has_large_body && large_bodies++ >= LARGE_BODIES_MAX;
+    call->large_body.commons = &large_bodies;
+    bool is_large = length == HTTP_CHUNKED || length > (int64_t)SMALL_BODY_MAX;
+    bool crowded = is_large && !portion_take(&call->large_body, call->team.id, 1);
     _auto_wipe_buffer_ struct buffer text = BUFFER(crowded ? SMALL_BODY_MAX : API_BODY_MAX);
 
     int r = http_read_body(call->exchange, &text, err);
@@ -31,6 +31,5 @@ int api_read_body(struct api_call *call, struct error *err)
 void api_release_body(struct api_call *call)
 {
     json_decref(call->body);
-    if (call->has_large_body)
-        large_bodies--;
+    portion_release(&call->large_body);
 }

@@ -1,4 +1,5 @@
 /* Who is calling: the holder of an API key, or of a console session that stands for one. */
+#include <errno.h>
 #include <string.h>
 
 #include "api/origin.h"
@@ -33,10 +34,17 @@ static int find_holder(struct api_call *call, struct error *err)
                ?: console_session_find(call->store, credential, &call->holder, err);
 }
 
+int api_take_seat(const struct api_call *call, const char *team_id, struct error *err)
+{
+    if (call->seat && !portion_take(call->seat, team_id, 1))
+        return fail(err, -EDQUOT, "the team has too many requests open");
+    return 0;
+}
+
 int api_authenticate(struct api_call *call, struct error *err)
 {
-    if (find_holder(call, err) < 0) {
-        /* A stranger holds neither memory nor a connection with a body. */
+    if (find_holder(call, err) < 0 || api_take_seat(call, call->holder.team.id, err) < 0) {
+        /* Whoever is refused holds neither memory nor a connection with a body. */
         call->exchange->closes |= call->exchange->request.head.body_length != 0;
         return err->code;
     }

@@ -1,6 +1,5 @@
 #include "api/completions.h"
 
-#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -18,12 +17,12 @@
 #define ESCALATION_MAX 100
 #define ID_PREFIX "chatcmpl-"
 
-static atomic_size_t request_bytes;
+static struct commons large_requests = COMMONS(REQUESTS_IN_ALL_MAX);
 
 struct completion {
     struct http_exchange *exchange;
     json_t *body;
-    size_t body_bytes;
+    struct portion bytes; /* of a large body */
     char id[sizeof ID_PREFIX + 24];
     int64_t created_unix_s;
     bool streams, reports_usage;
@@ -32,12 +31,12 @@ struct completion {
 
 static void completion_free(struct completion *completion)
 {
-    request_bytes -= completion->body_bytes;
+    portion_release(&completion->bytes);
     json_decref(completion->body);
     model_reply_free(&completion->reply);
 }
 
-static int read_body(struct completion *completion, struct error *err)
+static int read_body(struct completion *completion, const char *team_id, struct error *err)
 {
     _auto_buffer_ struct buffer text = BUFFER(REQUEST_MAX);
     struct http_exchange *exchange = completion->exchange;
@@ -48,10 +47,11 @@ static int read_body(struct completion *completion, struct error *err)
     while (r >= 0 && (r = http_message_read(&exchange->request, &piece, deadline, err)) > 0) {
         if (!buffer_append(&text, piece))
             return fail(err, -EFBIG, "the request is above %zu MiB", REQUEST_MAX / MIB);
-        completion->body_bytes += piece.len;
-        request_bytes += piece.len;
-        if (request_bytes > REQUESTS_IN_ALL_MAX && text.len > SMALL_REQUEST_MAX)
+        if (text.len > SMALL_REQUEST_MAX &&
+            !portion_take(&completion->bytes, team_id, text.len - completion->bytes.amount)) {
+            api_advise_retry(exchange, 503);
             return fail(err, -EBUSY, "too many large requests are under way");
+        }
     }
     if (r < 0)
         return fail(err, -EINVAL, "the body could not be read");
@@ -180,8 +180,11 @@ static void respond_whole(const struct completion *completion)
 int completions_serve(const struct model_caller *caller, struct error *err)
 {
     const struct payer *payer = &caller->grant.payer;
-    _cleanup_(completion_free) struct completion completion = {
-        .exchange = caller->exchange, .id = ID_PREFIX, .created_unix_s = clock_unix_ms() / 1000};
+    _cleanup_(completion_free) struct completion completion = {.exchange = caller->exchange,
+                                                               .bytes.commons = &large_requests,
+                                                               .id = ID_PREFIX,
+                                                               .created_unix_s =
+                                                                   clock_unix_ms() / 1000};
     struct model_request request = {
         .team_id = payer->team_id,
         .key_id = payer->key_id,
@@ -191,7 +194,8 @@ int completions_serve(const struct model_caller *caller, struct error *err)
         .context = &completion,
     };
 
-    if (read_body(&completion, err) < 0 || read_options(&completion, &request.wish, err) < 0)
+    if (read_body(&completion, payer->team_id, err) < 0 ||
+        read_options(&completion, &request.wish, err) < 0)
         return err->code;
 
     struct slice name = slice_of(request.wish.name);

@@ -13,6 +13,7 @@
 #include "api/forwarding.h"
 #include "api/job.h"
 #include "api/proxy.h"
+#include "api/router.h"
 #include "api/tls_identity.h"
 #include "api/trace.h"
 #include "api/volume_content.h"
@@ -42,6 +43,7 @@ struct gateway {
     char domain_name[HOST_NAME_SIZE]; /* without the port */
     struct api *api;
     struct proxy proxy;
+    struct commons seats; /* the connections, of which a team holds one for each open request */
     bool has_tls, logs_requests;
     struct tls_identity identity;
     sigset_t signals;
@@ -49,22 +51,28 @@ struct gateway {
 };
 
 static void serve_control_plane(struct gateway *gateway, struct http_exchange *exchange,
-                                struct trace *trace)
+                                struct trace *trace, struct portion *seat)
 {
+    _auto_call_ struct api_call call = *api_services(gateway->api);
+
+    call.seat = seat;
     if (slice_starts_with(exchange->request.head.path, VOLUME_CONTENT_PREFIX)) {
         trace->route = VOLUME_CONTENT_PREFIX;
-        volume_content_serve(api_services(gateway->api), exchange);
+        volume_content_serve(&call, exchange);
     } else if (slice_is(exchange->request.head.path, JOB_PATH)) {
         trace->route = JOB_PATH;
-        job_route_serve(api_services(gateway->api), exchange);
+        job_route_serve(&call, exchange);
     } else {
-        api_serve(gateway->api, exchange, trace);
+        call.exchange = exchange;
+        call.trace = trace;
+        router_serve(&call);
     }
 }
 
 static void dispatch(struct http_exchange *exchange, void *context)
 {
     struct gateway *gateway = context;
+    _auto_portion_ struct portion seat = {&gateway->seats};
     struct proxy_route route;
     struct trace trace;
     struct error err;
@@ -81,9 +89,9 @@ static void dispatch(struct http_exchange *exchange, void *context)
         trace.route = "forwarded";
     } else if (for_sandbox) {
         trace.route = "sandbox";
-        proxy_serve(&gateway->proxy, exchange, &route);
+        proxy_serve(&gateway->proxy, exchange, &route, &seat);
     } else {
-        serve_control_plane(gateway, exchange, &trace);
+        serve_control_plane(gateway, exchange, &trace, &seat);
     }
     trace_end(&trace, exchange, gateway->logs_requests);
 }
@@ -224,6 +232,7 @@ int gateway_run(const struct instance *instance, const struct gateway_settings *
         .max_connections = (size_t)settings->max_connections,
     };
 
+    gateway.seats = (struct commons)COMMONS(service.max_connections);
     gateway.has_tls = tls->cert != NULL;
     gateway.logs_requests = settings->log_requests;
     int r = start(&gateway, instance, settings, err);

@@ -1,12 +1,10 @@
 #include "api/job.h"
 
 #include <errno.h>
-#include <stdatomic.h>
 
 #include "base/clock.h"
 
-/* Until it has a sandbox, a request counts against no team's limit. So only this many may be
- * large, and slow ones of another team keep out no small one. */
+/* A request stays in memory while it arrives, so only this many may be large. */
 #define ARRIVING_MAX 64
 #define SMALL_REQUEST_MAX (64 * KIB)
 
@@ -33,14 +31,14 @@ static int read_text(struct job_cycle *job, struct buffer *text, struct error *e
 
 int job_route_read(struct job_cycle *job, json_t **ret_body, struct error *err)
 {
-    static atomic_size_t arriving;
-    bool crowded = arriving++ >= ARRIVING_MAX;
+    static struct commons arriving = COMMONS(ARRIVING_MAX);
+    _auto_portion_ struct portion portion = {&arriving};
+    bool crowded = !portion_take(&portion, job->team.id, 1);
     _auto_wipe_buffer_ struct buffer text = BUFFER(crowded ? SMALL_REQUEST_MAX : JOB_REQUEST_MAX);
 
     job->has_archive =
         slice_is_nocase(http_header(job->exchange, "Content-Type"), JOB_WITH_ARCHIVE);
     int r = read_text(job, &text, err) ?: json_parse_request(buffer_slice(&text), ret_body, err);
-    arriving--;
     return r == -EFBIG && crowded ? fail(err, -EBUSY, "too many large jobs are arriving") : r;
 }
 

@@ -45,7 +45,8 @@ static int admit(struct api_call *call, struct mcp_session *session, struct erro
     if (check_origin(call, err) < 0)
         return err->code;
     if (api_authenticate(call, err) < 0) {
-        http_add_header(call->exchange, "WWW-Authenticate", "Bearer");
+        if (err->code == -EACCES)
+            http_add_header(call->exchange, "WWW-Authenticate", "Bearer");
         return err->code;
     }
     *session = (struct mcp_session){call->store, job_route_begin(call)};

@@ -49,7 +49,9 @@ static int serve_openai(struct api_call *call, struct error *err)
 {
     int r = api_authenticate(call, err);
 
-    if (r >= 0) {
+    if (r < 0) {
+        api_advise_retry(call->exchange, api_status_of(r));
+    } else {
         const struct model_caller caller = {
             call, call->exchange, {payer_of(call->team.id, call->key_id, NULL), "*"}};
 

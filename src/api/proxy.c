@@ -68,6 +68,12 @@ static void respond_about_port(const struct visit *visit, int status, const char
     respond_about(visit, status, message, json_pack("{s:i}", "port", visit->route->port));
 }
 
+static void respond_crowded(const struct visit *visit)
+{
+    http_add_header(visit->exchange, "Retry-After", "1");
+    respond_about_port(visit, 429, "Too many requests are open");
+}
+
 static enum end_cause end_cause_of(const struct visit *visit)
 {
     return sandbox_end_cause(visit->proxy->sandboxes, slice_of(visit->sandbox->id));
@@ -223,8 +229,7 @@ static void forward(struct visit *visit)
         proxy_pool_take(visit->proxy->pool, visit->sandbox->team_id, visit->sandbox->id,
                         visit->route->port, lane_of(visit));
     if (!upstream) {
-        http_add_header(exchange, "Retry-After", "1");
-        respond_about_port(visit, 429, "Too many requests are open");
+        respond_crowded(visit);
         return;
     }
     if (!address_request(visit)) {
@@ -288,7 +293,7 @@ bool proxy_answer_preflight(struct http_exchange *exchange, const struct proxy_r
 }
 
 void proxy_serve(const struct proxy *proxy, struct http_exchange *exchange,
-                 const struct proxy_route *route)
+                 const struct proxy_route *route, struct portion *seat)
 {
     const struct http_head *head = &exchange->request.head;
     bool names_sandbox = route->kind != ROUTE_BY_SIGNATURE;
@@ -311,6 +316,8 @@ void proxy_serve(const struct proxy *proxy, struct http_exchange *exchange,
         http_respond_error(exchange, 401, "invalid signature, or its sandbox has ended");
     else if (proxy_check_access(head, visit.sandbox, route->port, &err) < 0)
         respond_to_refusal(&visit, &err);
+    else if (!portion_take(seat, visit.sandbox->team_id, 1))
+        respond_crowded(&visit);
     else
         wake_and_forward(&visit);
 }

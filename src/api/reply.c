@@ -56,6 +56,12 @@ void api_respond(struct api_call *call, int status)
                  buffer_slice(&body));
 }
 
+void api_advise_retry(struct http_exchange *exchange, int status)
+{
+    if (status == 429 || status == 503)
+        http_add_header(exchange, "Retry-After", "1");
+}
+
 void api_respond_failure(struct http_exchange *exchange, const struct error *err)
 {
     int status = api_status_of(err->code);
@@ -66,7 +72,6 @@ void api_respond_failure(struct http_exchange *exchange, const struct error *err
         http_abort(exchange);
     if (exchange->progress != RESPONSE_NONE)
         return;
-    if (status == 429 || status == 503)
-        http_add_header(exchange, "Retry-After", "1");
+    api_advise_retry(exchange, status);
     http_respond_error(exchange, status, "%s", err->message);
 }

@@ -2,6 +2,7 @@
  * give JSON. The router has checked the API key before a handler runs. */
 #pragma once
 
+#include "base/commons.h"
 #include "http/exchange.h"
 #include "sandbox/sandbox.h"
 
@@ -40,13 +41,14 @@ struct api_call {
 
     struct http_exchange *exchange;
     struct trace *trace;
+    struct portion *seat; /* of the connections; NULL if this request is not to be counted */
     struct team team;
     struct key_holder holder;
     char key_id[API_KEY_ID_SIZE];            /* of the key that pays */
     char *arguments[API_PATH_ARGUMENTS_MAX]; /* what stood for each "{}", decoded */
     json_t *query;                           /* an object of strings: json_read_int() takes them */
     json_t *body;                            /* an object, empty if there was no body */
-    bool has_large_body;
+    struct portion large_body;
     struct slice idempotency_key;
     struct slice workspace_key;
 
@@ -93,7 +95,10 @@ extern const struct api_route document_routes[];
 struct slice api_bearer(const struct http_exchange *exchange);
 /* X-API-Key, or else the bearer token. */
 struct slice api_credential(const struct http_exchange *exchange);
-/* Sets `team`, `holder` and `key_id` from that, which is a key or a session of the console. */
+/* Counts the request's connection as the team's. -EDQUOT if that has its share of them. */
+int api_take_seat(const struct api_call *call, const char *team_id, struct error *err);
+/* Sets `team`, `holder` and `key_id` from the credential, which is a key or a session of the
+ * console, and takes a seat. */
 int api_authenticate(struct api_call *call, struct error *err);
 /* Sets `body`. At most once a call. */
 int api_read_body(struct api_call *call, struct error *err);
@@ -101,6 +106,8 @@ int api_read_body(struct api_call *call, struct error *err);
 void api_respond(struct api_call *call, int status);
 void api_respond_failure(struct http_exchange *exchange, const struct error *err);
 int api_status_of(int code);
+/* Adds Retry-After to a 429 or a 503. */
+void api_advise_retry(struct http_exchange *exchange, int status);
 
 /* The caller's running sandbox that the first path argument names, or -ESRCH. */
 int api_find_sandbox(struct api_call *call, struct sandbox **ret_sandbox, struct error *err);

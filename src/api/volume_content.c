@@ -47,6 +47,7 @@ static int relay(const struct api_call *services, struct http_exchange *exchange
     struct workspace workspace;
 
     if (authorize(services, exchange, &workspace, err) < 0 ||
+        api_take_seat(services, workspace.team_id, err) < 0 ||
         keeper_visit(services->workspaces, &workspace, http_header(exchange, WORKSPACE_KEY_HEADER),
                      &visit, err) < 0)
         return err->code;
@@ -68,6 +69,8 @@ void volume_content_serve(const struct api_call *services, struct http_exchange 
     struct error err;
 
     int r = relay(services, exchange, &err);
-    if (r < 0 && exchange->progress == RESPONSE_NONE)
-        http_respond_named_error(exchange, api_status_of(r), err.message);
+    if (r >= 0 || exchange->progress != RESPONSE_NONE)
+        return;
+    api_advise_retry(exchange, api_status_of(r));
+    http_respond_named_error(exchange, api_status_of(r), err.message);
 }

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "http/client.h"
 #include "objects/objects.h"
+#include "sandbox/admission.h"
 #include "sandbox/boot.h"
 #include "sandbox/end.h"
 #include "sandbox/isolation.h"
@@ -129,11 +130,15 @@ static int set_up(struct sandboxes *all, const struct launch *launch, struct liv
 }
 
 /* Sets the record's id. */
-static int take_sandbox(struct sandboxes *all, struct launch *launch, struct error *err)
+static int take_sandbox(struct sandboxes *all, struct launch *launch, const struct live *live,
+                        struct error *err)
 {
     struct record *record = &launch->record;
     int64_t timeout_ms = 1000 * launch->request->timeout_s;
+    _auto_turn_ struct turn turn = {0};
 
+    if (admission_enter(all, live, &turn, err) < 0)
+        return err->code;
     if (launch->heritage.revival)
         return revival_restore(all, launch->heritage.revival, timeout_ms, record->id, err);
     if (start_state_restore(all, launch->request, &launch->template, record, &launch->heritage))
@@ -163,7 +168,7 @@ static int start(struct sandboxes *all, struct launch *launch, struct live *live
         return r;
 
     if (quota_check(all->store, launch->request->team, err) < 0 ||
-        take_sandbox(all, launch, err) < 0)
+        take_sandbox(all, launch, live, err) < 0)
         return err->code;
 
     record->started_unix_ms = live->sandbox.started_unix_ms = live->logged_unix_ms =

@@ -157,6 +157,27 @@ int registry_readmit(struct sandboxes *all, struct live *live, int64_t limit, st
     return 0;
 }
 
+struct census registry_census(struct sandboxes *all, const struct live *live)
+{
+    struct census census = {0};
+    WITH_LOCK(&all->lock);
+    bool came_before = live->stage != LIVE_RESERVED; /* the list has the newest first */
+
+    for (struct live *other = LIST_FIRST(&all->list); other; other = LIST_NEXT(other, in_all)) {
+        bool has_started = other->stage != LIVE_RESERVED;
+
+        if (other == live)
+            came_before = true;
+        else if (depth_is_on_disk(other->depth) && !other->is_counted)
+            continue;
+        else if (same_team(other, live))
+            census.own += has_started || came_before;
+        else
+            census.others += has_started;
+    }
+    return census;
+}
+
 void registry_set_counted(struct sandboxes *all, struct live *live, bool is_counted)
 {
     WITH_LOCK(&all->lock);

@@ -73,6 +73,7 @@ struct sandboxes {
     pthread_cond_t settled; /* one was published or removed */
     size_t count;
     struct live_list list, buckets[REGISTRY_BUCKETS];
+    LIST_HEAD(, line) lines; /* see admission.c */
 };
 
 #define _auto_live_ _cleanup_(live_release)
@@ -90,6 +91,12 @@ int registry_reserve(struct sandboxes *all, struct live *live, int64_t limit,
 void registry_add(struct sandboxes *all, struct live *live);
 /* Counts a paused one as running again. -EDQUOT if its team has `limit` others. */
 int registry_readmit(struct sandboxes *all, struct live *live, int64_t limit, struct error *err);
+/* The sandboxes that hold a place on the host: `own` are the team's, with those of its starts that
+ * came before `live`, and `others` are other teams'. */
+struct census {
+    size_t own, others;
+};
+struct census registry_census(struct sandboxes *all, const struct live *live);
 void registry_set_counted(struct sandboxes *all, struct live *live, bool is_counted);
 void registry_name(struct sandboxes *all, struct live *live, const char *id);
 void registry_publish(struct sandboxes *all, struct live *live);

@@ -11,25 +11,7 @@ import e2b
 import pytest
 
 from harness import Server
-
-
-class Team:
-    def __init__(self, server, *limits):
-        self.server, self.name = server, f"team-{uuid.uuid4().hex[:8]}"
-        server.admin("team", "create", self.name, *limits)
-        self.key = server.admin("key", "create", "--team", self.name).stdout.strip()
-
-    def request(self, method, path, headers=None, **options):
-        headers = {"X-API-Key": self.key} | (headers or {})
-        return self.server.request(method, path, headers=headers, **options)
-
-    def create(self, headers=None, **fields):
-        return self.request("POST", "/v2/sandboxes", headers, json={"templateID": "base"} | fields)
-
-    def close(self):
-        listing = self.request("GET", "/v2/sandboxes")
-        for entry in listing.json() if listing.is_success else []:
-            self.request("DELETE", f"/sandboxes/{entry['sandboxID']}")
+from harness.teams import Team
 
 
 @pytest.fixture

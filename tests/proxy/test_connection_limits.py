@@ -103,7 +103,7 @@ def test_a_stranger_is_refused_before_the_body(server):
 
 def test_only_large_bodies_crowd_out_large_bodies(server, cleanup):
     def hold(length):
-        for _ in range(64):
+        for _ in range(56):
             client = cleanup.enter_context(dial(server))
             fields = f"Content-Length: {length}\r\nExpect: 100-continue\r\n\r\n"
             client.sendall(with_key(server) + fields.encode())

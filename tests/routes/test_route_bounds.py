@@ -20,9 +20,10 @@ def test_slow_jobs_keep_out_only_large_ones(server, make_tenant, cleanup):
         held.sendall(f"{head}Content-Length: 100\r\nExpect: 100-continue\r\n\r\n".encode())
         assert held.recv(100).startswith(b"HTTP/1.1 100")
 
-    large = other.request("POST", JOBS, json={"command": "#" * 66_000})
+    large = slow.request("POST", JOBS, json={"command": "#" * 66_000})
     assert (large.status_code, large.headers["Retry-After"]) == (503, "1")
-    other.do("POST", JOBS, {"command": "true", "workspace": False})
+    for tenant in slow, other:
+        tenant.do("POST", JOBS, {"command": "true", "workspace": False})
 
 
 def test_a_cells_nested_result_takes_no_memory_of_the_gateway(server, make_tenant):

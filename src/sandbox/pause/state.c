@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "sandbox/admission.h"
 #include "sandbox/end.h"
 #include "sandbox/quota.h"
 #include "supervisor_client/client.h"
@@ -132,7 +133,10 @@ static int start_running(struct sandboxes *all, struct live *live,
                          const struct resume_request *request, struct error *err)
 {
     int64_t timeout_ms = 1000 * request->timeout_s;
+    _auto_turn_ struct turn turn = {0};
 
+    if (depth_is_on_disk(live->depth) && admission_enter(all, live, &turn, err) < 0)
+        return err->code;
     int r = depth_is_on_disk(live->depth)
                 ? disk_read_back(all, live, request, err)
                 : supervisor_thaw(all->instance, live->sandbox.id, timeout_ms, err);

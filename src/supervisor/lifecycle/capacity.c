@@ -16,6 +16,7 @@
 #include "supervisor/state.h"
 
 #define MEMORY_RESERVE_PERCENT 5
+#define FRESH_SANDBOX_MB 8 /* what one takes of the host before it has work, or a little more */
 #define TASK_RESERVE_PERCENT 25
 /* More than a host's disk takes in a millisecond. It sets how soon to look again. */
 #define DISK_MB_PER_MS 4
@@ -93,33 +94,46 @@ static int check_size(const struct supervisor *supervisor, const struct sandbox_
     return 0;
 }
 
-int capacity_admit(const struct supervisor *supervisor, const struct sandbox_size *size,
-                   struct error *err)
+static bool holds_a_place(const struct sandbox *sandbox)
+{
+    return sandbox->record.phase == PHASE_RUNNING || sandbox->creator >= 0;
+}
+
+/* How many more of this size the settings allow, or else -EBUSY. */
+static int count_places(const struct supervisor *supervisor, const struct sandbox_size *size,
+                        struct error *err)
 {
     const struct supervisor_settings *settings = supervisor->settings;
-    int64_t count = 1, cpus = size->cpu, memory_mb = size->memory_mb;
+    int64_t places = settings->max_sandboxes;
+    int64_t cpus = settings->cpu_overcommit * supervisor->host_cpus;
+    int64_t memory_mb = settings->memory_overcommit * (int64_t)supervisor->host_memory_mb;
 
-    if (check_size(supervisor, size, err) < 0)
-        return err->code;
     for (size_t i = 0; i < supervisor->sandbox_count; i++) {
         const struct sandbox *sandbox = supervisor->sandboxes[i];
-        if (sandbox->record.phase == PHASE_RUNNING || sandbox->creator >= 0) {
-            count++;
-            cpus += sandbox->record.spec.size.cpu;
-            memory_mb += sandbox->record.spec.size.memory_mb;
+        if (holds_a_place(sandbox)) {
+            places--;
+            cpus -= sandbox->record.spec.size.cpu;
+            memory_mb -= sandbox->record.spec.size.memory_mb;
         }
     }
 
-    if (count > settings->max_sandboxes)
+    if (places < 1)
         return fail(err, -EBUSY,
                     "the host is full: it runs %" PRId64 " sandboxes (--max-sandboxes)",
                     settings->max_sandboxes);
-    if (settings->cpu_overcommit && cpus > settings->cpu_overcommit * supervisor->host_cpus)
+    if (settings->cpu_overcommit && (places = MIN(places, cpus / size->cpu)) < 1)
         return fail(err, -EBUSY, "the host is full: its CPUs are all promised (--cpu-overcommit)");
-    if (settings->memory_overcommit &&
-        memory_mb > settings->memory_overcommit * (int64_t)supervisor->host_memory_mb)
+    if (settings->memory_overcommit && (places = MIN(places, memory_mb / size->memory_mb)) < 1)
         return fail(err, -EBUSY,
                     "the host is full: its memory is all promised (--memory-overcommit)");
+    return (int)places;
+}
+
+int capacity_admit(const struct supervisor *supervisor, const struct sandbox_size *size,
+                   struct error *err)
+{
+    if (check_size(supervisor, size, err) < 0 || count_places(supervisor, size, err) < 0)
+        return err->code;
     return capacity_check_reserves(supervisor, err);
 }
 
@@ -138,15 +152,19 @@ struct host_room capacity_room(const struct supervisor *supervisor)
 {
     const struct sandbox_size usual = {SANDBOX_DEFAULT_CPU, SANDBOX_DEFAULT_MEMORY_MB,
                                        SANDBOX_DEFAULT_DISK_MB};
-    int64_t running = (int64_t)supervisor->in_phase[PHASE_RUNNING];
+    int64_t free_mb = (int64_t)(read_number("/proc/meminfo", "MemAvailable:") / KIB);
+    int64_t spare_mb = free_mb - (int64_t)supervisor->host_memory_mb * MEMORY_RESERVE_PERCENT / 100;
+    int64_t taken = 0;
     struct error full;
 
+    for (size_t i = 0; i < supervisor->sandbox_count; i++)
+        taken += holds_a_place(supervisor->sandboxes[i]);
+    int places =
+        capacity_check_reserves(supervisor, &full) ?: count_places(supervisor, &usual, &full);
     return (struct host_room){
-        .sandboxes = running,
-        .more = capacity_admit(supervisor, &usual, &full) < 0
-                    ? 0
-                    : supervisor->settings->max_sandboxes - running,
-        .free_mb = (int64_t)(read_number("/proc/meminfo", "MemAvailable:") / KIB),
+        .sandboxes = taken,
+        .more = MAX(MIN(places, spare_mb / FRESH_SANDBOX_MB), 0),
+        .free_mb = free_mb,
         .isolations = offered_isolations(supervisor),
     };
 }
