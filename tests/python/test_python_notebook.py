@@ -19,9 +19,9 @@ def stdout(execution):
 
 
 def test_a_new_kernel_has_no_past(run):
-    code = "[[name for name in dir() if name[0] != '_'], len(In), len(Out), _]"
+    code = "[[name for name in dir() if name[0] != '_'], len(In), len(Out), _, _i, _ii]"
     names = ["In", "Out", "exit", "get_ipython", "open", "quit"]
-    assert run(code).results[0].json == [names, 2, 0, ""]
+    assert run(code).results[0].json == [names, 2, 0, "", "", ""]
 
 
 def test_output_of_python_c_and_children_keeps_its_order(run):
@@ -61,6 +61,24 @@ def test_ipython_syntax(run):
     assert run("!exit 3\n_exit_code").text == "3"
     assert run("_ * 2").text == "6"
     assert run("x = 5\n%store x\ndel x\n%store -r x\nx").text == "5"
+
+
+@pytest.mark.parametrize(
+    ("code", "text"),
+    [
+        ("x = 1\n/max 1 2", "2"),
+        ("x = 1\n,max a b", "b"),
+        ("x = 1\n;len a b", "3"),
+        ("x = !echo 7\nint(x[0])", "7"),
+        ("(4\n/ 2\n,)", "(2.0,)"),
+        ("1; 2", "2"),
+        ("1; 2;  # quiet", None),
+        ("async def f(): yield 1\nsum([x async for x in f()])", "1"),
+    ],
+)
+def test_syntax_that_only_a_notebook_has(run, code, text):
+    execution = run(code)
+    assert (execution.error, execution.text) == (None, text)
 
 
 def test_errors(run):

@@ -144,10 +144,15 @@ def draw():
     plt.close()
     return figure
 with open("expected.png", "wb") as file:
-    draw().savefig(file, bbox_inches="tight", pil_kwargs={{"compress_level": 3}})
+    draw().savefig(file, bbox_inches="tight")
 draw()"""
     shown = base64.b64decode(only_result(interpreter.run_code(code)).png)
-    assert shown == interpreter.files.read("expected.png", format="bytes")
+    interpreter.files.write("shown.png", shown)
+    comparison = """
+from PIL import Image
+a, b = (Image.open(name) for name in ("shown.png", "expected.png"))
+[a.size == b.size, a.mode == b.mode, a.info["dpi"] == b.info["dpi"], a.tobytes() == b.tobytes()]"""
+    assert only_result(interpreter.run_code(comparison)).json == [True] * 4
 
 
 def test_a_failure_in_e2b_charts_keeps_the_png(interpreter):

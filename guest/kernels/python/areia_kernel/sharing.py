@@ -15,6 +15,7 @@ IMMORTAL_VERSIONS = ((3, 12), (3, 13))
 SIZE_CLASSES = range(16, 513, 16)  # of Python's allocator for small objects
 POOL_SIZE = 16 << 10
 GAP_BYTES_MAX = 4 << 20  # in each class
+C_SIZE_CLASSES = (1 << 16, 1 << 12, *range(1032, 23, -16))  # of glibc's, the largest first
 
 HUGE_PAGE = 2 << 20
 MADV_COLLAPSE = 25
@@ -52,6 +53,24 @@ def _fill_gaps() -> None:
                 break  # That pool was empty, and the allocator takes those last.
 
 
+class _HeapInfo(ctypes.Structure):
+    """glibc's `struct mallinfo2`."""
+
+    _fields_ = (("others", ctypes.c_size_t * 9), ("free_at_top", ctypes.c_size_t))
+
+
+def _fill_gaps_of_c() -> None:
+    """Likewise. Here even a search for a block writes to the free ones that it passes."""
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype = libc.sbrk.restype = ctypes.c_size_t
+    libc.mallinfo2.restype = _HeapInfo
+    libc.malloc_trim(0)
+    top = libc.sbrk(0) - libc.mallinfo2().free_at_top
+    for size in C_SIZE_CLASSES:
+        while 0 < libc.malloc(size) < top:
+            pass
+
+
 def _use_huge_pages() -> None:
     """A fork then copies one page-table entry for 512. A write still copies one small page."""
     madvise = ctypes.CDLL(None).madvise
@@ -69,6 +88,6 @@ def freeze_heap() -> None:
     if sys.version_info[:2] in IMMORTAL_VERSIONS:
         _make_immortal()
     gc.freeze()
-    ctypes.CDLL(None).malloc_trim(0)
     _fill_gaps()
+    _fill_gaps_of_c()
     _use_huge_pages()

@@ -4,6 +4,7 @@
 
 import contextlib
 import os
+import re
 import subprocess
 import sys
 import traceback
@@ -14,6 +15,7 @@ from typing import Any
 from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
 from IPython.core.formatters import DisplayFormatter
+from IPython.core.inputtransformer2 import TransformerManager
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.profiledir import ProfileDir
 from traitlets import default, observe
@@ -22,6 +24,21 @@ from traitlets.config import Config
 from areia_kernel import events, formats, showing, streams
 
 Bundle = dict[str, Any]
+
+
+class Transformers(TransformerManager):
+    """Tokenizes only a cell that may have IPython's own syntax."""
+
+    ESCAPE = re.compile(r"[%!?]|^\s*[,;/]")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._standard = list(self.token_transformers)
+
+    def do_token_transforms(self, lines: list[str]) -> Any:
+        if self.token_transformers == self._standard and not any(map(self.ESCAPE.search, lines)):
+            return lines
+        return super().do_token_transforms(lines)
 
 
 class Formatter(DisplayFormatter):
@@ -35,6 +52,10 @@ class Formatter(DisplayFormatter):
 
 class MainResultHook(DisplayHook):
     shell: "Shell"
+
+    @staticmethod
+    def semicolon_at_end_of_expression(expression: str) -> Any:
+        return ";" in expression and DisplayHook.semicolon_at_end_of_expression(expression)
 
     def write_output_prompt(self) -> None:
         """There is no `Out[1]:`."""
@@ -76,6 +97,7 @@ class Shell(InteractiveShell):
             separate_out2="",
         )
         shell.emit = emit
+        shell.input_transformer_manager = Transformers()
         # IPython's advice after sys.exit() is meant for a terminal.
         warnings.filterwarnings("ignore", "To exit: use")
         shell.run_line_magic("load_ext", "storemagic")
@@ -90,13 +112,29 @@ class Shell(InteractiveShell):
             if failure is not None and not self._reported_error:
                 self._showtraceback(type(failure), failure, traceback.format_exception(failure))
 
-    def execute_unrecorded(self, code: str) -> None:
-        self.run_cell(code, silent=True)
+    def should_run_async(self, raw_cell: str, **options: Any) -> bool:
+        """IPython would compile each cell once more to find out."""
+        code = options.get("transformed_cell") or raw_cell
+        might = "await" in code or "async" in code
+        return might and super().should_run_async(raw_cell, **options)
+
+    @contextlib.contextmanager
+    def leaving_no_history(self) -> Iterator[None]:
+        """For cells that change nothing else. It writes to far fewer pages than a reset."""
+        kept = [(names, dict(names)) for names in (self.user_ns, self.user_ns_hidden)]
+        yield
+        self._forget_inputs()
+        self.displayhook.flush()
+        for names, before in kept:
+            for name in names.keys() - before.keys():
+                del names[name]
+            names.update(before)
 
     @contextlib.contextmanager
     def leaving_no_trace(self) -> Iterator[None]:
         before = dict(self.user_ns)
         yield
+        self._forget_inputs()
         self.reset()
         self.user_ns.update(before)  # reset() takes `_` and `__spec__` too
         for name in ("last_exc", "last_type", "last_value", "last_traceback"):
@@ -136,6 +174,11 @@ class Shell(InteractiveShell):
     def _create_profile_dir(self) -> Any:
         os.makedirs(self.ipython_dir, exist_ok=True)
         return ProfileDir.create_profile_dir_by_name(self.ipython_dir, "default")
+
+    def _forget_inputs(self) -> None:
+        history: Any = self.history_manager
+        history.reset()
+        history._i00 = history._i = history._ii = history._iii = ""
 
     def _showtraceback(self, etype: object, evalue: BaseException, stb: list[str]) -> None:
         self._reported_error = True

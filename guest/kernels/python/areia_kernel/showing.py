@@ -2,14 +2,14 @@
 
 import contextlib
 import functools
+import io
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from areia_kernel import ticks
+from areia_kernel import png, ticks
 
 KNOWN_MATPLOTLIB = "3.10."  # whose Text._get_layout() reads no more than _layout_key() does
-PNG_LEVEL = 3  # 40% quicker than the default of 6, for a tenth more bytes
 
 
 def _layout_key(text: Any, renderer: object) -> object:
@@ -44,11 +44,16 @@ def _remembering_layouts(text_class: type, lay_out: Callable[..., object]) -> Ca
     return remembered
 
 
-def _compressing_less(save: Callable[..., object]) -> Callable[..., object]:
-    def saved(*args: object, **options: Any) -> object:
-        if options.get("format") == "png" and not options.get("pil_kwargs"):
-            options["pil_kwargs"] = {"compress_level": PNG_LEVEL}
-        return save(*args, **options)
+def _encoding_directly(save: Callable[..., object]) -> Callable[..., object]:
+    def saved(file: object, pixels: object, *args: object, **options: Any) -> None:
+        given = {name: value for name, value in options.items() if value is not None}
+        dpi = given.pop("dpi", None)
+        is_plain = not args and dpi and given == {"format": "png", "origin": "upper"}
+        match file, pixels:
+            case io.BytesIO() as out, memoryview(shape=(height, width, 4)) as rgba if is_plain:
+                out.write(png.encode(rgba, width, height, dpi))
+            case _:
+                save(file, pixels, *args, **options)
 
     return saved
 
@@ -72,5 +77,5 @@ def quickly(figure: Any) -> Iterator[None]:
             text = matplotlib.text.Text
             remembering = functools.partial(_remembering_layouts, text)
             shortcuts.enter_context(_wrapped(text, "_get_layout", remembering))
-            shortcuts.enter_context(_wrapped(matplotlib.image, "imsave", _compressing_less))
+            shortcuts.enter_context(_wrapped(matplotlib.image, "imsave", _encoding_directly))
         yield

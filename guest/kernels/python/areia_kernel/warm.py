@@ -34,6 +34,12 @@ def _startup_variables(env: Mapping[str, str]) -> set[tuple[str, str]]:
     } - DEFAULTS
 
 
+def _replace_variables(variables: Mapping[str, str]) -> None:
+    for name in set(os.environ) - variables.keys():
+        del os.environ[name]
+    os.environ.update(variables)
+
+
 def _set_cpu_count(count: int) -> None:
     def cpu_count() -> int:
         """Return the number of logical CPUs in the sandbox."""
@@ -66,15 +72,20 @@ class WarmKernel(Kernel):
     def greet(self, channel: Channel) -> None:
         super().greet(channel)
         if not select.select([GUEST_FD], [], [], 0)[0]:
-            # While the sandbox is pooled, take the page faults that any first cell would.
-            self.loop.activate()
-            self.shell.execute_unrecorded("pass")
+            self._warm_up()
         channel.adopt_output_pipes()
+
+    def _warm_up(self) -> None:
+        """While the sandbox is pooled, takes the page faults that any first cell would."""
+        channel, self.channel = self.channel, None
+        self.set_up(Request(env=dict(os.environ), cwd=os.getcwd()))
+        with self.shell.leaving_no_history():
+            self.run(Request(count=1, code="0 + 0"))
+        self.channel = channel
 
     def set_up(self, request: Request) -> None:
         self._stale_reason = self._find_stale_reason(request.env)
-        os.environ.clear()
-        os.environ.update({"MPLBACKEND": INLINE_BACKEND} | request.env)
+        _replace_variables({"MPLBACKEND": INLINE_BACKEND} | request.env)
         os.chdir(request.cwd)
         self.shell.user_ns["_dh"][:] = [request.cwd]
         time.tzset()
