@@ -48,8 +48,13 @@ static int capture(const struct supervisor *supervisor, const struct intake *int
     _auto_close_ int merged = open(root, O_PATH | O_CLOEXEC);
     if (upper < 0 || merged < 0 || pidfd_send_signal(errand->fd, 0, NULL, 0) < 0)
         return fail_errno(err, "open the sandbox's files");
-    return intake_sandbox(intake, &(struct export_source){upper, merged, record->root_uid},
-                          &errand->reply.layer, err);
+    if (intake_sandbox(intake, &(struct export_source){upper, merged, record->root_uid},
+                       &errand->reply.layer, err) < 0)
+        return err->code;
+    /* Its disk may then have been emptied under the export. */
+    return pidfd_send_signal(errand->fd, 0, NULL, 0) < 0
+               ? fail(err, -ESRCH, "the sandbox has ended")
+               : 0;
 }
 
 static int define(const struct instance *instance, const struct errand *errand, struct error *err)

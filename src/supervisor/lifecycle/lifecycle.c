@@ -139,8 +139,7 @@ static void give_up_building(struct supervisor *supervisor, struct sandbox *sand
     if (sandbox->origin) {
         /* It is told once the id is free again. */
         sandbox->waiter = take_fd(&sandbox->creator);
-        fail(&sandbox->failure, exhausted ? -EBUSY : reason->code,
-             "the sandbox could not be restored: %s", reason->message);
+        fail(&sandbox->failure, exhausted ? -EBUSY : reason->code, "%s", reason->message);
     } else {
         pool_back_off(supervisor, sandbox);
     }

@@ -178,10 +178,28 @@ static int mount_sys(uint32_t cpu, struct error *err)
     return mount_new("tmpfs", "root/sys", MS_REMOUNT | MS_BIND | MS_RDONLY | INERT, NULL, err);
 }
 
+/* A sandbox cannot rename its own mount points, but one that it passed a descriptor to can. So in a
+ * restored tree they may be links, which would lead into the host. Nobody else has this tree yet.
+ */
+static int check_mount_points(struct error *err)
+{
+    static const char *const places[] = {"/dev", "/proc", "/sys", GUEST_TOOLS};
+
+    for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+        _auto_free_ char *path = xasprintf("root%s", places[i]);
+        struct stat place;
+
+        if (lstat(path, &place) < 0 || !S_ISDIR(place.st_mode))
+            return fail(err, -ENOTDIR, "its %s is not a folder", places[i]);
+    }
+    return 0;
+}
+
 int rootfs_assemble(const struct rootfs_parts *parts, struct error *err)
 {
-    if (mount_overlay(parts, err) < 0 || mount_devices(parts->root_uid, err) < 0 ||
-        mount_shm(parts->root_uid, err) < 0 || mount_sys(parts->cpu, err) < 0)
+    if (mount_overlay(parts, err) < 0 || check_mount_points(err) < 0 ||
+        mount_devices(parts->root_uid, err) < 0 || mount_shm(parts->root_uid, err) < 0 ||
+        mount_sys(parts->cpu, err) < 0)
         return err->code;
     return bind_read_only("tools", "root" GUEST_TOOLS, -1, err);
 }

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -93,6 +94,22 @@ int files_clone_mount(int folder, const char *path, struct error *err)
 {
     int tree = open_tree(folder, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW);
     return tree < 0 ? fail_errno(err, "clone the mount of %s", path) : tree;
+}
+
+int files_borrow_mount(int guest_pidfd, const char *path, struct error *err)
+{
+    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_NOSYMFOLLOW | MOUNT_ATTR_NODEV};
+    _auto_close_ int home = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+
+    if (home < 0 || setns(guest_pidfd, CLONE_NEWNS) < 0)
+        return fail_errno(err, "enter the sandbox");
+    _auto_close_ int tree = files_clone_mount(AT_FDCWD, path, err);
+    /* Going on would run the tenant's programs as root. */
+    if (setns(home, CLONE_NEWNS) < 0)
+        abort();
+    if (tree >= 0 && mount_setattr(tree, "", AT_EMPTY_PATH, &attributes, sizeof attributes) < 0)
+        return fail_errno(err, "restrict the mount of %s", path);
+    return tree < 0 ? err->code : take_fd(&tree);
 }
 
 int files_attach(int mount_fd, const char *stage, struct error *err)

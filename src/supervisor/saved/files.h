@@ -13,8 +13,9 @@ int files_open_block(uid_t root_uid, int *ret_namespace_fd, struct error *err);
 int files_shift_owners(int mount_fd, uid_t root_uid, struct error *err);
 
 /* Copies a tree into a folder, with all that an overlay needs: owners, times, holes, hard links
- * and extended attributes. It follows no link and stays on one mount. Nothing may change the tree
- * meanwhile, and the target must hold no link of a tenant's. */
+ * and extended attributes. It stays on one mount. Another sandbox can change even a frozen
+ * one's tree, so for a save both mounts must follow no links. For a restore it
+ * is enough that the target holds none. */
 int files_copy(int from_folder, const char *name, int to_folder, struct error *err);
 
 /* Creates a small file. */
@@ -22,6 +23,8 @@ int files_write(int folder, const char *name, struct slice contents, mode_t mode
                 struct error *err);
 /* A detached copy of the one mount at a path, which must be attached; or a negative errno. */
 int files_clone_mount(int folder, const char *path, struct error *err);
+/* Likewise, of a mount at the top of a sandbox's tree. The copy follows no links. */
+int files_borrow_mount(int guest_pidfd, const char *path, struct error *err);
 /* Attaches a detached mount where nobody else sees it, so that parts of it can be cloned. From
  * then on the process has a mount namespace of its own, and is in `stage`. */
 int files_attach(int mount_fd, const char *stage, struct error *err);

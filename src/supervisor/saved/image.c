@@ -79,7 +79,7 @@ int saved_image_create(const struct instance *instance, const struct saved_order
         return err->code;
     if (ioctl(loop.fd, BLKFLSBUF) < 0)
         return fail_errno(err, "flush %s", loop.path);
-    if (image_mount(&loop, flags, &ret_image->mount, err) < 0 ||
+    if (image_mount(&loop, flags, false, &ret_image->mount, err) < 0 ||
         image_encrypt(ret_image->mount, order->key, err) < 0)
         return err->code;
 
@@ -142,7 +142,7 @@ static int try_mount(struct saved_image *image, struct error *err)
     if (r < 0)
         return r;
     ioctl(loop.fd, BLKRASET, READ_AHEAD_SECTORS);
-    if (image_mount(&loop, flags, &image->mount, err) < 0)
+    if (image_mount(&loop, flags, false, &image->mount, err) < 0)
         return err->code;
     if (mount_setattr(image->mount, "", AT_EMPTY_PATH, &read_only, sizeof read_only) < 0)
         return fail_errno(err, "make the saved state read-only");

@@ -33,8 +33,8 @@ int outside_fill_disk(struct saved_image *image, const struct rootfs_parts *part
                ?: copy_to_disk(image, basename(ROOTFS_UPPER), parts->disk_mount_fd, err);
 }
 
-/* The new /dev is emptied first, or cp would write through its links. The saved one came from
- * wherever the guest had its root, and could itself be a link. */
+/* The new /dev is emptied first, or cp would write through its links. In a state from an older
+ * release, the saved one could itself be a link. */
 static int refill_devices(const struct saved_image *image, struct error *err)
 {
     _auto_closedir_ DIR *devices = opendir("root/dev");
@@ -59,8 +59,10 @@ static int provide(struct criu *criu, const char *name, int tree)
 
 static int clone_read_only(int folder, const char *path, struct error *err)
 {
-    struct mount_attr attributes = {.attr_set =
-                                        MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV};
+    struct mount_attr attributes = {
+        .attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
+        .attr_clr = MOUNT_ATTR_NOSYMFOLLOW,
+    };
     _auto_close_ int tree = files_clone_mount(folder, path, err);
 
     if (tree >= 0 && mount_setattr(tree, "", AT_EMPTY_PATH, &attributes, sizeof attributes) < 0)

@@ -100,16 +100,27 @@ static int copy_upper(const struct saving *saving, struct error *err)
     return files_copy(saving->source->disk_mount_fd, ROOTFS_UPPER, saving->image.folder, err);
 }
 
+static int copy_mount(const struct saving *saving, const char *path, struct error *err)
+{
+    const int folder = saving->image.folder;
+    _auto_close_ int tree = files_borrow_mount(saving->source->guest_pidfd, path, err), target = -1;
+
+    if (tree < 0)
+        return tree;
+    if (mkdirat(folder, path + 1, 0755) < 0 ||
+        (target = openat(folder, path + 1, O_PATH | O_CLOEXEC)) < 0)
+        return fail_errno(err, "make a folder in the saved state");
+    return files_copy(tree, ".", target, err);
+}
+
 /* Now, for the links that CRIU makes to half-deleted files are gone when it has finished. */
 static int copy_files_after_dump(struct criu *criu, const char *stage, pid_t pid, struct error *err)
 {
     const struct saving *saving = criu->context;
-    _auto_free_ char *path = xasprintf("/proc/%d/root", saving->source->guest_pid);
-    _auto_close_ int root = open(path, O_PATH | O_CLOEXEC);
 
     (void)stage, (void)pid;
-    return copy_upper(saving, err) ?: files_copy(root, "dev", saving->image.folder, err)
-               ?: files_copy(root, &GUEST_TOOLS[1], saving->image.folder, err);
+    return copy_upper(saving, err) ?: copy_mount(saving, "/dev", err)
+               ?: copy_mount(saving, GUEST_TOOLS, err);
 }
 
 /* An overlay has no file handles, so CRIU searches for what inotify watches. The folders that have

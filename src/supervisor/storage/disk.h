@@ -13,5 +13,6 @@ int disk_create(const char *path, uint32_t size_mb, const char *blank, int *ret_
 /* Another mount of a disk that is still in use. */
 int disk_reopen(const char *path, int *ret_mount_fd, struct error *err);
 
-/* Waits until the kernel has dropped the file system, and so the key; then deletes the image. */
+/* Waits until the kernel has dropped the file system, and so the key; then deletes the image. One
+ * that stays in use is shut down and emptied instead. */
 int disk_erase(const char *path, struct error *err);

@@ -96,7 +96,7 @@ int held_mount(struct held *image, int *ret_mount_fd, struct error *err)
 
     /* EBUSY: the last user's file system is still on its way out. */
     int64_t deadline = deadline_in(DISK_WAIT_MS);
-    while (image_mount(&image->loop, mount_flags, ret_mount_fd, err) < 0) {
+    while (image_mount(&image->loop, mount_flags, true, ret_mount_fd, err) < 0) {
         if (err->code != -EBUSY)
             return fail(err, -EUCLEAN, "the workspace's image is damaged: %s", err->message);
         if (clock_now_ms() > deadline)

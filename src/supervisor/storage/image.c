@@ -20,6 +20,8 @@
 #define BLOCK_BYTES 4096
 #define SECTOR_BYTES 512
 #define ATTACH_TRIES 100
+#define EXT4_IOC_SHUTDOWN _IOR('X', 125, uint32_t)
+#define EXT4_GOING_FLAGS_NOLOGFLUSH 2
 #define LOOP_HINT "trusted.areia.loop" /* on the image: the device that last had it */
 
 void loop_close(struct loop *loop)
@@ -131,9 +133,11 @@ int image_find_loop(int image_fd, struct loop *ret_loop, struct error *err)
     return fail(err, -ENXIO, "no loop device has the image");
 }
 
-int image_mount(const struct loop *loop, const char *const *flags, int *ret_mount_fd,
-                struct error *err)
+int image_mount(const struct loop *loop, const char *const *flags, bool follows_links,
+                int *ret_mount_fd, struct error *err)
 {
+    const unsigned attributes =
+        MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID | (follows_links ? 0 : MOUNT_ATTR_NOSYMFOLLOW);
     _auto_close_ int context = fsopen("ext4", FSOPEN_CLOEXEC);
     if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "source", loop->path, 0) < 0 ||
         fsconfig(context, FSCONFIG_SET_STRING, "errors", "remount-ro", 0) < 0)
@@ -143,8 +147,7 @@ int image_mount(const struct loop *loop, const char *const *flags, int *ret_moun
             return fail_errno(err, "set the ext4 option %s", *flags);
 
     if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0 ||
-        (*ret_mount_fd = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID)) <
-            0)
+        (*ret_mount_fd = fsmount(context, FSMOUNT_CLOEXEC, attributes)) < 0)
         return fail_errno(err, "mount %s", loop->path);
     return 0;
 }
@@ -213,4 +216,23 @@ int image_unlock(int mount_fd, const uint8_t key[static DISK_KEY_SIZE], struct e
         return 0;
     ioctl(folder, FS_IOC_REMOVE_ENCRYPTION_KEY, &added);
     return fail(err, -EKEYREJECTED, "the key is wrong");
+}
+
+int image_shut_down(int mount_fd, struct error *err)
+{
+    struct fscrypt_get_policy_ex_arg found = {.policy_size = sizeof found.policy};
+    struct fscrypt_remove_key_arg key = {.key_spec.type = FSCRYPT_KEY_SPEC_TYPE_IDENTIFIER};
+
+    _auto_close_ int root = openat(mount_fd, ".", O_RDONLY | O_CLOEXEC);
+    _auto_close_ int folder = open_secret_folder(mount_fd, err);
+    bool has_key = folder >= 0 && ioctl(folder, FS_IOC_GET_ENCRYPTION_POLICY_EX, &found) == 0;
+    if (root < 0 || ioctl(root, EXT4_IOC_SHUTDOWN, &(uint32_t){EXT4_GOING_FLAGS_NOLOGFLUSH}) < 0)
+        return fail_errno(err, "shut the disk down");
+
+    /* It wipes the key, and may then fail to flush what can no longer be written. */
+    memcpy(key.key_spec.u.identifier, found.policy.v2.master_key_identifier,
+           FSCRYPT_KEY_IDENTIFIER_SIZE);
+    if (has_key)
+        ioctl(root, FS_IOC_REMOVE_ENCRYPTION_KEY_ALL_USERS, &key);
+    return 0;
 }

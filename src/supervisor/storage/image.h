@@ -31,10 +31,14 @@ int image_copy(int source_fd, int target_fd, struct error *err);
 int image_attach(int image_fd, bool direct_io, struct loop *ret_loop, struct error *err);
 /* The device that has the image attached, or -ENXIO. */
 int image_find_loop(int image_fd, struct loop *ret_loop, struct error *err);
-/* A mount that is attached nowhere. `flags` ends with NULL. */
-int image_mount(const struct loop *loop, const char *const *flags, int *ret_mount_fd,
-                struct error *err);
+/* A mount that is attached nowhere. `flags` ends with NULL. Without `follows_links`, no path
+ * through it leads out of it, whatever its tenant does meanwhile; an overlay on top is not
+ * affected. */
+int image_mount(const struct loop *loop, const char *const *flags, bool follows_links,
+                int *ret_mount_fd, struct error *err);
 
 int image_encrypt(int mount_fd, const uint8_t key[static DISK_KEY_SIZE], struct error *err);
 /* -EKEYREJECTED for a wrong key. */
 int image_unlock(int mount_fd, const uint8_t key[static DISK_KEY_SIZE], struct error *err);
+/* Stops a file system under whoever still uses it, and takes its key. */
+int image_shut_down(int mount_fd, struct error *err);
