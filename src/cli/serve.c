@@ -167,6 +167,7 @@ static int run_unpacker(const void *settings, char **args, struct error *err)
 struct stop_settings {
     struct instance_settings instance;
     bool pause, force;
+    int64_t wait_s;
 };
 
 static const struct option_spec stop_options[] = {
@@ -175,16 +176,13 @@ static const struct option_spec stop_options[] = {
      .help = "Write every sandbox to disk, and end none"},
     {OPTION_FLAG, offsetof(struct stop_settings, force), "force",
      .help = "Write none to disk, and end those that are paused in memory too"},
+    STOP_WAIT_OPTION(offsetof(struct stop_settings, wait_s)),
     {0},
 };
 
-static int stop(const struct instance *instance, bool pauses_all, bool force, struct error *err)
+int serve_stop(const struct instance *instance, bool force, struct error *err)
 {
-    _auto_close_ int lock = -1, gateway = -1;
-
-    if (!force && sandboxes_prepare_stop(instance, pauses_all, &gateway, err) < 0 &&
-        (err->code != -ENOTCONN || pauses_all))
-        return err->code;
+    _auto_close_ int lock = -1;
 
     log_set_name("stop");
     /* A server that is starting or leaving holds the lock but does not answer. */
@@ -198,11 +196,6 @@ static int stop(const struct instance *instance, bool pauses_all, bool force, st
     return supervisor_clean_up(instance, force, err);
 }
 
-int serve_stop(const struct instance *instance, struct error *err)
-{
-    return stop(instance, false, true, err);
-}
-
 static int run_stop(const void *context, char **args, struct error *err)
 {
     const struct stop_settings *settings = context;
@@ -211,8 +204,18 @@ static int run_stop(const void *context, char **args, struct error *err)
     (void)args;
     if (settings->pause && settings->force)
         return fail(err, -EINVAL, "--pause and --force exclude each other");
-    return instance_open(&settings->instance, false, &instance, err)
-               ?: stop(&instance, settings->pause, settings->force, err);
+    if (instance_open(&settings->instance, false, &instance, err) < 0)
+        return err->code;
+
+    _auto_close_ int gateway = -1;
+    int r = settings->force ? 0
+                            : sandboxes_prepare_stop(&instance, settings->pause,
+                                                     1000 * settings->wait_s, &gateway, err);
+    if (r == -ETIMEDOUT)
+        return fail(err, r, "%s; try a longer --wait, or --force", err->message);
+    if (r < 0 && (r != -ENOTCONN || settings->pause))
+        return r;
+    return serve_stop(&instance, settings->force, err);
 }
 
 const struct command serve_commands[] = {

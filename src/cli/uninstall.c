@@ -20,6 +20,7 @@ struct uninstall_settings {
     struct instance_settings instance;
     const char *cache;
     bool delete_data, delete_cache;
+    int64_t wait_s;
 };
 
 #define AT(field) offsetof(struct uninstall_settings, field)
@@ -32,6 +33,7 @@ static const struct option_spec uninstall_options[] = {
      .help = "Also delete workspaces, secrets, keys and all else that is stored, for good"},
     {OPTION_FLAG, AT(delete_cache), "delete-cache",
      .help = "Also delete the default templates, which other servers may be using"},
+    STOP_WAIT_OPTION(AT(wait_s)),
     {0},
 };
 
@@ -65,13 +67,15 @@ static bool concerns_service(void)
 }
 
 /* Paused sandboxes stay with the data if they can, but none may keep the package installed. */
-static int end_everything(const struct instance *instance, bool keeps_data, struct error *err)
+static int end_everything(const struct instance *instance,
+                          const struct uninstall_settings *settings, struct error *err)
 {
     _auto_close_ int gateway = -1;
 
-    if (keeps_data && sandboxes_prepare_stop(instance, false, &gateway, err) < 0)
+    if (!settings->delete_data &&
+        sandboxes_prepare_stop(instance, false, 1000 * settings->wait_s, &gateway, err) < 0)
         printf("Any paused sandbox that is still in memory ends too: %s.\n", err->message);
-    return serve_stop(instance, err);
+    return serve_stop(instance, true, err);
 }
 
 /* Unless another server has a folder beside the claims. */
@@ -91,7 +95,7 @@ static int remove_instance(const struct uninstall_settings *settings, struct err
     int r = instance_open(&settings->instance, false, &instance, err);
     if (r == -ENOENT)
         return 0;
-    if (r < 0 || end_everything(&instance, !settings->delete_data, err) < 0 ||
+    if (r < 0 || end_everything(&instance, settings, err) < 0 ||
         subprocess_remove_tree(instance.run, err) < 0)
         return err->code;
     remove_shared_folder();

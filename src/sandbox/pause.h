@@ -35,9 +35,9 @@ int sandbox_set_retention(struct sandboxes *all, const struct sandbox *sandbox, 
 
 /* For root, before supervisor_stop(): has the gateway write out the sandboxes that are paused or
  * that pause on timeout, or with `pauses_all` every one. Nothing resumes until `ret_fd` is closed.
- * -ENOTCONN if there is no gateway. */
-int sandboxes_prepare_stop(const struct instance *instance, bool pauses_all, int *ret_fd,
-                           struct error *err);
+ * -ENOTCONN if there is no gateway; -ETIMEDOUT if it hangs, or one sandbox takes `patience_ms`. */
+int sandboxes_prepare_stop(const struct instance *instance, bool pauses_all, int64_t patience_ms,
+                           int *ret_fd, struct error *err);
 
 /* A connection into a sandbox. A pause shuts it down, so that its client does not wait on a frozen
  * peer, and so that the guest keeps later output for the next reader. */

@@ -1,5 +1,6 @@
 """`areia uninstall`."""
 
+import os
 import signal
 import subprocess
 
@@ -43,6 +44,22 @@ def test_a_paused_sandbox_that_no_server_can_write_out_ends_too(make_server):
     server.terminate()
 
     assert "still in memory ends" in server.admin("uninstall").stdout
+    assert traces(server, sandbox) == []
+
+
+def test_a_gateway_that_hangs_fails_a_stop_and_does_not_hold_up_an_uninstall(make_server):
+    server = make_server()
+    sandbox, gateway = Sandbox.create(), server.service_pid("gateway")
+    os.kill(gateway, signal.SIGSTOP)
+    refusal = server.admin("stop", "--pause", "--wait", "1", check=False)
+    assert refusal.returncode != 0 and "has not answered for 1 s" in refusal.stderr
+
+    os.kill(gateway, signal.SIGCONT)
+    assert sandbox.commands.run("echo running").stdout == "running\n"
+
+    os.kill(gateway, signal.SIGSTOP)
+    assert "has not answered" in server.admin("uninstall", "--wait", "1").stdout
+    server.process.wait(60)
     assert traces(server, sandbox) == []
 
 

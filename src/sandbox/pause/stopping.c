@@ -1,10 +1,12 @@
 /* `areia stop` has the gateway write paused sandboxes out, because only that has their keys. It
- * sends one byte, 1 to pause all sandboxes first, and gets a `struct error`. Nothing resumes for as
- * long as it stays connected. */
+ * sends one byte, 1 to pause all sandboxes first, and gets a byte before each sandbox and a
+ * `struct error` at the end. Nothing resumes for as long as it stays connected. */
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -14,7 +16,9 @@
 #include "sandbox/pause/state.h"
 
 #define SOCKET_NAME "stop.sock"
+#define NO_GATEWAY "only a running server can write sandboxes to disk"
 #define ACCEPT_RETRY_MS 100
+#define GREETING_MS 15000
 
 struct door {
     struct sandboxes *all;
@@ -35,10 +39,11 @@ static int write_out_one(struct sandboxes *all, struct live *live, bool pauses_a
     return pause_write_out(all, live, err);
 }
 
-/* It goes on after a failure, so that as little as possible is at stake with --force. */
-static void write_out_all(struct sandboxes *all, bool pauses_all, struct error *verdict)
+/* It goes on after a failure, so that as little as possible is at stake with --force; but not
+ * once the caller has given up. */
+static void write_out_all(struct sandboxes *all, int caller, bool pauses_all, struct error *verdict)
 {
-    for (char after[SANDBOX_ID_SIZE] = "";;) {
+    for (char after[SANDBOX_ID_SIZE] = ""; unix_send(caller, "", 1, NULL, 0) >= 0;) {
         _auto_record_ struct record record = {0};
         struct error err;
 
@@ -70,7 +75,7 @@ static void *serve(void *context)
             continue;
         }
         door->all->is_stopping = true;
-        write_out_all(door->all, pauses_all, &verdict);
+        write_out_all(door->all, fd, pauses_all, &verdict);
         if (unix_send(fd, &verdict, sizeof verdict, NULL, 0) >= 0 && verdict.code == 0)
             fd_wait(fd, POLLIN, NO_DEADLINE);
         door->all->is_stopping = false;
@@ -101,17 +106,31 @@ static int connect_to_gateway(const struct instance *instance)
     return unix_connect(address, SOCK_SEQPACKET);
 }
 
-int sandboxes_prepare_stop(const struct instance *instance, bool pauses_all, int *ret_fd,
-                           struct error *err)
+static int await_verdict(int fd, int64_t patience_ms, struct error *err)
+{
+    struct error verdict;
+    ssize_t size = 1;
+
+    for (int64_t wait_ms = MIN(patience_ms, GREETING_MS); size == 1; wait_ms = patience_ms) {
+        if (fd_wait(fd, POLLIN, deadline_in(wait_ms)) < 0)
+            return fail(err, -ETIMEDOUT, "the gateway has not answered for %" PRId64 " s",
+                        wait_ms / 1000);
+        size = unix_receive(fd, &verdict, sizeof verdict, NULL, 0);
+    }
+    if (size != sizeof verdict)
+        return fail(err, -ENOTCONN, NO_GATEWAY);
+    return verdict.code == 0 ? 0 : fail_as_reported(err, -EBUSY, &verdict);
+}
+
+int sandboxes_prepare_stop(const struct instance *instance, bool pauses_all, int64_t patience_ms,
+                           int *ret_fd, struct error *err)
 {
     _auto_close_ int fd = connect_to_gateway(instance);
-    struct error verdict;
 
-    if (fd < 0 || unix_send(fd, &(uint8_t){pauses_all}, 1, NULL, 0) < 0 ||
-        unix_receive(fd, &verdict, sizeof verdict, NULL, 0) != sizeof verdict)
-        return fail(err, -ENOTCONN, "only a running server can write sandboxes to disk");
-    if (verdict.code != 0)
-        return fail(err, -EBUSY, "%.*s", (int)sizeof verdict.message - 1, verdict.message);
+    if (fd < 0 || unix_send(fd, &(uint8_t){pauses_all}, 1, NULL, 0) < 0)
+        return fail(err, -ENOTCONN, NO_GATEWAY);
+    if (await_verdict(fd, patience_ms, err) < 0)
+        return err->code;
     *ret_fd = take_fd(&fd);
     return 0;
 }
