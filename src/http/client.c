@@ -29,8 +29,8 @@ static bool format_request(struct buffer *head, const struct http_request *reque
     return !head->overflowed;
 }
 
-int http_send(struct stream *stream, const struct http_request *request,
-              struct http_message *response, int64_t deadline, struct error *err)
+int http_write_request(struct stream *stream, const struct http_request *request, int64_t deadline,
+                       struct error *err)
 {
     _auto_wipe_buffer_ struct buffer head = BUFFER(HTTP_HEAD_MAX);
 
@@ -42,6 +42,14 @@ int http_send(struct stream *stream, const struct http_request *request,
     /* A server that has stopped reading may have said why. */
     if (r < 0 && r != -EPIPE && r != -ECONNRESET)
         return fail_code(err, r, "send the request");
+    return 0;
+}
+
+int http_send(struct stream *stream, const struct http_request *request,
+              struct http_message *response, int64_t deadline, struct error *err)
+{
+    if (http_write_request(stream, request, deadline, err) < 0)
+        return err->code;
     return http_message_read_response(response, stream, slice_of(request->method), deadline, err);
 }
 

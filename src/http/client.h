@@ -14,6 +14,9 @@ struct http_request {
     struct slice body;
 };
 
+/* For a caller that has other work until the response comes, which message.h reads. */
+int http_write_request(struct stream *stream, const struct http_request *request, int64_t deadline,
+                       struct error *err);
 /* Sends the request and reads the head of its final response; message.h reads the body. */
 int http_send(struct stream *stream, const struct http_request *request,
               struct http_message *response, int64_t deadline, struct error *err);

@@ -3,9 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/fd.h"
 #include "base/log.h"
-#include "http/client.h"
 #include "objects/objects.h"
 #include "sandbox/admission.h"
 #include "sandbox/boot.h"
@@ -65,24 +63,9 @@ static int plan_launch(struct sandboxes *all, struct launch *launch, struct erro
     return r;
 }
 
-int sandbox_connect_guest(struct sandboxes *all, const struct sandbox *sandbox, int64_t deadline,
-                          int *ret_fd, struct error *err)
-{
-    _auto_free_ char *path = instance_guest_socket(all->instance, sandbox->id);
-    _auto_stream_ struct stream stream = STREAM_CLOSED;
-
-    int r = stream_connect_unix(path, deadline, &stream);
-    if (r == -ENOENT || r == -ECONNREFUSED)
-        return fail_sandbox_gone(err, sandbox->id, END_NONE);
-    if (r < 0)
-        return fail_code(err, r, "connect to sandbox %s", sandbox->id);
-    *ret_fd = take_fd(&stream.fd);
-    return 0;
-}
-
 static int greet_guest(struct sandboxes *all, const struct launch *launch,
                        const struct network_plan *plan, const struct sandbox *sandbox,
-                       struct error *err)
+                       struct stream *ret_booting, struct error *err)
 {
     const struct heritage *heritage = &launch->heritage;
     struct boot boot = {launch->template.description, launch->request->env_vars,
@@ -91,7 +74,7 @@ static int greet_guest(struct sandboxes *all, const struct launch *launch,
     if (heritage_has_memory(heritage))
         return guest_revise(all, sandbox, &boot, err);
     boot.env_vars = json_field(heritage->setup, "envVars");
-    return guest_boot(all, sandbox, &boot, err);
+    return guest_begin_boot(all, sandbox, &boot, ret_booting, err);
 }
 
 static int fail_start(struct error *err)
@@ -109,12 +92,15 @@ static int set_up(struct sandboxes *all, const struct launch *launch, struct liv
     const struct parent *parent = launch->request->parent;
     const struct network_plan *plan = parent ? parent->network : launch->plan;
     const char *id = launch->record.id;
+    _auto_stream_ struct stream booting = STREAM_CLOSED;
 
     if (live->policy.on_timeout != ON_TIMEOUT_KILL &&
         supervisor_freeze_at_deadline(all->instance, id, true, err) < 0)
         return fail_start(err);
     if (mount_plan_apply(all->workspaces, &launch->mounts, id, err) < 0)
         return err->code;
+    if (greet_guest(all, launch, plan, &live->sandbox, &booting, err) < 0)
+        return fail_start(err);
     if (quota_begin(all->store, launch->request->team, err) < 0)
         return err->code;
     if (quota_end(all->store, record_insert(all->store, &launch->record, err), err) < 0 ||
@@ -123,7 +109,7 @@ static int set_up(struct sandboxes *all, const struct launch *launch, struct liv
         receipt_note_secrets(all->store, id, launch->request->secret_names,
                              json_field(launch->request->body, "network"), err) < 0 ||
         network_attach(all->network, plan, id, err) < 0 || logs_open(all, live, err) < 0 ||
-        greet_guest(all, launch, plan, &live->sandbox, err) < 0 ||
+        (booting.fd >= 0 && guest_finish_boot(&live->sandbox, &booting, err) < 0) ||
         record_set_ready(all->store, id, err) < 0)
         return fail_start(err);
     return meter_start(all, live, err);

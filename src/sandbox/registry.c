@@ -30,6 +30,7 @@ struct live *live_new(const struct record *record)
         .paused_unix_ms = record->end_unix_ms,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .deadline_unix_ms = record->end_unix_ms,
+        .spare_fd = -1,
         .log_fd = -1,
         .logged_unix_ms = record->started_unix_ms,
         .cpu_since_ms = clock_now_ms(),
@@ -51,6 +52,7 @@ void live_release(struct live **live)
     struct live *released = take_ptr(live);
 
     if (released && --released->references == 0) {
+        close_fd(&(int){released->spare_fd});
         close_fd(&released->log_fd);
         free(released);
     }

@@ -34,7 +34,8 @@ struct live {
     struct pause_policy policy;
     _Atomic enum depth depth;
     _Atomic int64_t deadline_unix_ms, paused_unix_ms;
-    char saved_id[SAVED_ID_SIZE];      /* while it is on disk */
+    char saved_id[SAVED_ID_SIZE]; /* while it is on disk */
+    _Atomic int spare_fd; /* the connection that booted its guest, until a request takes it */
     _Atomic bool has_ended, has_moved; /* one that has moved to another node has ended here */
 
     pthread_mutex_t lock; /* for the rest, and for its journals */

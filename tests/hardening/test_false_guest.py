@@ -108,6 +108,8 @@ class Victim:
         self.server, self.headers = server, {"Authorization": f"Bearer {server.api_key}"}
         self.headers["Mcp-Session-Id"] = self.post(INITIALIZE).headers["Mcp-Session-Id"]
         assert not self.tool("start_sandbox", template="base")["isError"]
+        # This uses up the connection to the true guest that a create leaves open.
+        assert not self.tool("run_command", command="true")["isError"]
         (listed,) = server.request("GET", "/v2/sandboxes").json()
         self.id = listed["sandboxID"]
         self.guest = StandIn(run_folder(server) / "guests" / self.id)
