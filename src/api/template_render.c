@@ -45,8 +45,9 @@ json_t *render_build_reason(const struct template_build *build)
                      *build->step ? build->step : NULL);
 }
 
-int render_build(const struct api_call *call, const struct template_build *build,
-                 json_t **ret_object, struct error *err)
+/* With the tags that point at it, and the reason for an error. */
+static int render_build(const struct api_call *call, const struct template_build *build,
+                        json_t **ret_object, struct error *err)
 {
     _auto_rows_ struct store_rows rows = {0};
 

@@ -15,9 +15,6 @@ int render_built_in(const struct api_call *call, const char *name, json_t **ret_
                     struct error *err);
 
 const char *build_status_name(enum build_status status);
-/* With the tags that point at it, and the reason for an error. */
-int render_build(const struct api_call *call, const struct template_build *build,
-                 json_t **ret_object, struct error *err);
 json_t *render_build_reason(const struct template_build *build);
 
 /* Adds a page of the team's builds to `builds`, and sets the call's next token. `template_id` may

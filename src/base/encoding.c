@@ -147,37 +147,13 @@ static bool take_hex_byte(struct slice *text, char *ret_byte)
     return true;
 }
 
-static char *put_hex_byte(char *text, char byte, const char *digits)
+static char *put_hex_byte(char *text, char byte)
 {
+    static const char digits[] = "0123456789ABCDEF";
+
     *text++ = digits[(uint8_t)byte >> 4];
     *text++ = digits[byte & 15];
     return text;
-}
-
-bool hex_encode(struct buffer *out, struct slice bytes)
-{
-    char *text = buffer_reserve(out, bytes.len * 2);
-    if (!text)
-        return false;
-
-    for (size_t i = 0; i < bytes.len; i++)
-        text = put_hex_byte(text, bytes.ptr[i], "0123456789abcdef");
-    buffer_commit(out, bytes.len * 2);
-    return true;
-}
-
-bool hex_decode(struct buffer *out, struct slice text)
-{
-    size_t length = text.len / 2;
-    char *bytes = buffer_reserve(out, length);
-    if (!bytes)
-        return false;
-
-    while (text.len > 0)
-        if (!take_hex_byte(&text, bytes++))
-            return reject(out);
-    buffer_commit(out, length);
-    return true;
 }
 
 static bool is_unreserved(char byte)
@@ -201,7 +177,7 @@ bool percent_encode(struct buffer *out, struct slice bytes)
             *text++ = bytes.ptr[i];
         } else {
             *text++ = '%';
-            text = put_hex_byte(text, bytes.ptr[i], "0123456789ABCDEF");
+            text = put_hex_byte(text, bytes.ptr[i]);
         }
     }
     buffer_commit(out, length);

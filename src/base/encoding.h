@@ -11,10 +11,7 @@ bool base64_encode(struct buffer *out, struct slice bytes);
 /* The standard or the URL alphabet, padded or not, as proto3 JSON allows. */
 bool base64_decode(struct buffer *out, struct slice text);
 
-/* Lower case. */
-bool hex_encode(struct buffer *out, struct slice bytes);
-bool hex_decode(struct buffer *out, struct slice text);
-/* The value of one digit, or -1. */
+/* The value of one hexadecimal digit, or -1. */
 int hex_digit_value(char digit);
 
 /* Escapes all but letters, digits and "-._~". */

@@ -1,14 +1,13 @@
 /* `areia vault`: the operator's commands for the master key. */
 #include <errno.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/unix.h"
+#include "cli/child.h"
 #include "cli/command.h"
 #include "cluster/cluster.h"
 #include "contract/instance.h"
@@ -28,45 +27,27 @@ static int open_store(const struct instance *instance, struct store **ret_store,
     return r < 0 ? r : store_open_at(folder, instance->database, ret_store, err);
 }
 
-static int rewrap_as_gateway(const struct instance *instance, const struct master_keys *keys,
-                             struct error *err)
-{
-    _auto_store_ struct store *store = NULL;
-
-    int r = open_store(instance, &store, err);
-    return r < 0 ? r : team_keys_rewrap(store, keys, err);
-}
+struct rewrapping {
+    const struct instance *instance;
+    const struct master_keys *keys;
+};
 
 /* The key file needs root, and root never opens the store, so a child does that. It shares the
  * lock on the key file, which keeps the next rotation waiting if we are killed first. */
-static int rewrap(const struct instance *instance, const struct master_keys *keys,
-                  struct error *err)
+static int rewrap_as_gateway(const void *context, struct error *err)
 {
-    struct error *outcome =
-        mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (outcome == MAP_FAILED)
-        return fail_errno(err, "map memory");
+    const struct rewrapping *job = context;
+    _auto_store_ struct store *store = NULL;
 
-    fail(outcome, -EIO, "the rotation was interrupted; run it again");
-    pid_t child = fork();
-    if (child == 0) {
-        int r = rewrap_as_gateway(instance, keys, err);
-        *outcome = r < 0 ? *err : (struct error){.code = r};
-        _exit(0);
-    }
-    if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, NULL, 0)) < 0)
-        fail_errno(outcome, "run a child process");
-
-    int r = fail(err, outcome->code, "%.*s", (int)sizeof outcome->message - 1, outcome->message);
-    munmap(outcome, sizeof *outcome);
-    return r;
+    int r = open_store(job->instance, &store, err);
+    return r < 0 ? r : team_keys_rewrap(store, job->keys, err);
 }
 
 /* Moves the vault to the file's first key, and only then drops the others. */
 static int settle(const struct instance *instance, const char *path, struct master_keys *keys,
                   struct error *err)
 {
-    int r = rewrap(instance, keys, err);
+    int r = child_run(rewrap_as_gateway, &(struct rewrapping){instance, keys}, err);
     if (r < 0 || keys->count == 1)
         return r;
     keys->count = 1;
@@ -92,7 +73,7 @@ static int rotate_file(const struct instance *instance, const char *path, struct
 static int rotate_external(const struct instance *instance, const struct master_keys *keys,
                            struct error *err)
 {
-    int r = rewrap(instance, keys, err);
+    int r = child_run(rewrap_as_gateway, &(struct rewrapping){instance, keys}, err);
     if (r < 0)
         return r;
     if (keys->count == 1)

@@ -44,8 +44,6 @@ struct node {
 
 /* The id of the node that this process is, for rows that name their owner. */
 const char *node_self(void);
-const char *cluster_node_id(const struct cluster *cluster);
-int64_t cluster_epoch(const struct cluster *cluster);
 bool cluster_is_self(const struct cluster *cluster, const struct node *node);
 bool node_is_responsive(const struct node *node);
 

@@ -50,19 +50,9 @@ const char *node_self(void)
     return self;
 }
 
-const char *cluster_node_id(const struct cluster *cluster)
-{
-    return cluster ? self : NODE_LOCAL;
-}
-
-int64_t cluster_epoch(const struct cluster *cluster)
-{
-    return cluster ? cluster->epoch : 1;
-}
-
 bool cluster_is_self(const struct cluster *cluster, const struct node *node)
 {
-    return strcmp(node->id, cluster_node_id(cluster)) == 0;
+    return strcmp(node->id, cluster ? self : NODE_LOCAL) == 0;
 }
 
 bool node_is_responsive(const struct node *node)

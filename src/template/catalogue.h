@@ -97,9 +97,6 @@ int template_list(struct store *store, const char *team_id, bool snapshots, cons
                   int64_t limit, struct template_entry **ret_list, struct error *err);
 /* Takes along its builds. -EINVAL while a sandbox runs on one of them. */
 int template_delete(struct store *store, const struct template_entry *template, struct error *err);
-/* Whether some build still holds the snapshot: 1 or 0. Builds go with their template or team, so
- * the keeper of snapshots asks this before it removes one. In SQL: template_builds.snapshot_id. */
-int template_holds_snapshot(struct store *store, const char *snapshot_id, struct error *err);
 
 /* For the catalogue's own files, inside a transaction: finds or adds the template that a build is
  * for, and counts the build. */

@@ -237,13 +237,3 @@ int template_latest_status(struct store *store, const char *template_id, struct 
                         STORE_ARGS(STORE_TEXT(template_id)), &rows, err);
     return r > 0 ? (int)store_row(&rows, 0)->number : r;
 }
-
-int template_holds_snapshot(struct store *store, const char *snapshot_id, struct error *err)
-{
-    _auto_rows_ struct store_rows rows = {0};
-
-    return store_query(store,
-                       "SELECT 1 FROM template_builds WHERE snapshot_id = $1 AND status <> $2"
-                       " LIMIT 1",
-                       STORE_ARGS(STORE_TEXT(snapshot_id), STORE_INT(BUILD_ERROR)), &rows, err);
-}

@@ -36,7 +36,6 @@ def make_team(server):
 
     def make(*flags):
         team = f"team-{secrets.token_hex(4)}"
-        server.admin("team", "create", team, *flags)
-        return team, server.admin("key", "create", "--team", team).stdout.strip()
+        return team, server.add_team(team, *flags)
 
     return make

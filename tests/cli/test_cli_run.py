@@ -131,8 +131,7 @@ def test_wrong_key(server):
 
 
 def test_default_network_yields_to_the_teams_ceiling(server):
-    server.admin("team", "create", "offline", "--network", "none")
-    env = {"E2B_API_KEY": server.admin("key", "create", "--team", "offline").stdout.strip()}
+    env = {"E2B_API_KEY": server.add_team("offline", "--network", "none")}
     assert server.cli("run", "-c", "1", env=env).stdout == "1\n"
     assert server.cli("run", "-c", "1", "--network", "open", env=env, check=False).returncode == 125
 

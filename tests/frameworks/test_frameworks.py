@@ -188,6 +188,5 @@ def test_harbor(check, server, network, cleanup, tmp_path):
     install = member("bin/install", b'#!/bin/sh\nshift; mkdir -p "$@"\n', mode=0o755)
     layers = busybox_layer(), bash_layer(), tar(install, member("etc/edition", b"small\n"))
     image = Layout(tmp_path / "layout").add("small", layers, "--config.env", "FROM_IMAGE=yes")
-    server.admin("team", "create", "narrow", "--sandboxes", "1")
-    key = server.admin("key", "create", "--team", "narrow").stdout.strip()
+    key = server.add_team("narrow", "--sandboxes", "1")
     check("harbor", IMAGE=registry.push(image, "small:1"), KEY_FOR_ONE_SANDBOX=key)

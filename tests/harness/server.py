@@ -128,6 +128,12 @@ class Server:
         """As cli(), for the commands that take --data."""
         return self.cli(*args, "--data", self.data, **options)
 
+    def add_team(self, name: str, *limits: str) -> str:
+        """Returns a key of the new team. `limits` are options of `areia team create`."""
+        self.admin("team", "create", name, *limits)
+        key: str = self.admin("key", "create", "--team", name).stdout.strip()
+        return key
+
     def query(self, sql: str, *args: str | int) -> list[tuple[Any, ...]]:
         """Runs a statement on its store, with a "?" for each value."""
         if not self.database:

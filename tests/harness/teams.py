@@ -12,8 +12,7 @@ from harness.server import Server
 class Team:
     def __init__(self, server: Server, *limits: str) -> None:
         self.server, self.name = server, f"team-{uuid.uuid4().hex[:8]}"
-        server.admin("team", "create", self.name, *limits)
-        self.key = server.admin("key", "create", "--team", self.name).stdout.strip()
+        self.key = server.add_team(self.name, *limits)
 
     def request(
         self, method: str, path: str, headers: Mapping[str, str] | None = None, **options: Any

@@ -234,8 +234,7 @@ def test_knowing_a_digest_does_not_give_another_teams_layer(lab, make_front):
     lab.build(f"{front.address}/{name}")
     assert not front.headers_for(layer)
 
-    lab.server.admin("team", "create", "other")
-    key = lab.server.admin("key", "create", "--team", "other").stdout.split()[-1]
+    key = lab.server.add_team("other")
     assert f"layer {layer[:12]}" in lab.refusal(f"{front.address}/{name}", api_key=key)
     lab.build(name, api_key=key)
     assert (lab.store / "layers" / layer).stat().st_ino == inode

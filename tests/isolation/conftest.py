@@ -1,4 +1,6 @@
 import secrets
+import tempfile
+from pathlib import Path
 
 import pytest
 from probing import in_cell, in_command
@@ -13,3 +15,11 @@ def run_as_root(request):
 @pytest.fixture
 def canary():
     return f"canary{secrets.token_hex(8)}"
+
+
+@pytest.fixture
+def public_folder():
+    """Unlike tmp_path, no file mode keeps a sandbox's uids out of it."""
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
+        Path(name).chmod(0o755)
+        yield Path(name)

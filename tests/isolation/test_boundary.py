@@ -22,19 +22,19 @@ def pattern(canary):
     return shlex.quote(f"[{canary[0]}]{canary[1:]}")
 
 
-def test_no_host_file_is_visible(interpreter, run_as_root, tmp_path, canary):
-    (tmp_path / "file").write_text(canary)
+def test_no_host_file_is_visible(interpreter, run_as_root, public_folder, canary):
+    (public_folder / "file").write_text(canary)
     roots = "/ /.. /proc/*/root /proc/*/cwd /proc/*/fd/* /proc/*/fd/*/../../../../../.."
-    probe = f'for root in {roots}; do cat "$root{tmp_path}/file" && break; done'
+    probe = f'for root in {roots}; do cat "$root{public_folder}/file" && break; done'
     assert on_host(probe) == canary
     assert run_as_root(interpreter, probe) == ""
 
 
-def test_a_chroot_leads_nowhere(interpreter, run_as_root, tmp_path, canary):
-    (tmp_path / "file").write_text(canary)
+def test_a_chroot_leads_nowhere(interpreter, run_as_root, public_folder, canary):
+    (public_folder / "file").write_text(canary)
     climb = (
         "import os; os.chdir('/'); os.chroot('/usr'); [os.chdir('..') for _ in range(64)];"
-        f"os.chroot('.'); print(os.path.exists('{tmp_path}/file'))"
+        f"os.chroot('.'); print(os.path.exists('{public_folder}/file'))"
     )
     assert on_host(f'python3 -c "{climb}"') == "True"
     assert run_as_root(interpreter, f'python3 -c "{climb}"') == "False"

@@ -36,10 +36,10 @@ def python(code):
     return f"python3 -c {shlex.quote(code)}"
 
 
-def test_nothing_that_the_server_inherits_gets_in(make_server, make_sandbox, tmp_path, canary):
+def test_nothing_that_the_server_inherits_gets_in(make_server, make_sandbox, public_folder, canary):
     """Leaked descriptors (CVE-2024-21626), and a terminal to type into (CVE-2017-5226)."""
-    (tmp_path / canary).touch()
-    wrapper = [sys.executable, "-c", CARELESS_PARENT, str(tmp_path)]
+    (public_folder / canary).touch()
+    wrapper = [sys.executable, "-c", CARELESS_PARENT, str(public_folder)]
     probe = f"ls /proc/self/{{fd/*,cwd}}/ | grep -om1 {canary}; : </dev/tty && echo terminal"
     assert on_host(shlex.join([*wrapper, "bash", "-c", probe]) + "; :").split() == [
         canary,

@@ -16,8 +16,7 @@ def make_team(server):
 
     def make():
         name = f"jobs-{next(team_numbers)}"
-        server.admin("team", "create", name)
-        return server.admin("key", "create", "--team", name).stdout.strip()
+        return server.add_team(name)
 
     return make
 

@@ -23,8 +23,7 @@ INITIALIZE = {"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": {}}
 
 def make_key(server):
     name = f"mcp-{next(numbers)}"
-    server.admin("team", "create", name)
-    return name, server.admin("key", "create", "--team", name).stdout.strip()
+    return name, server.add_team(name)
 
 
 @pytest.fixture

@@ -74,8 +74,7 @@ def test_a_vm_has_a_linux_of_its_own_and_says_so(server, make_sandbox):
 
 
 def test_a_teams_floor_cannot_be_lowered(server):
-    server.admin("team", "create", "wary", "--isolation", "microvm")
-    key = server.admin("key", "create", "--team", "wary").stdout.strip()
+    key = server.add_team("wary", "--isolation", "microvm")
     created = create(server, key, {}).json()
     assert created["isolation"] == "microvm"
     assert qemu_pid(server, created["sandboxID"])
@@ -335,8 +334,7 @@ def test_a_server_that_expects_vms_bakes_unasked(make_server, sign):
 
 @pytest.mark.long
 def test_a_vm_team_builds_in_vms(server):
-    server.admin("team", "create", "builders", "--isolation", "microvm")
-    key = server.admin("key", "create", "--team", "builders").stdout.strip()
+    key = server.add_team("builders", "--isolation", "microvm")
     step = "uname -r >/built-on; rm /etc/issue; mv /etc/apt /etc/moved; ln /built-on /linked"
     recipe = e2b.Template().from_template("base").run_cmd(step, user="root")
     e2b.Template.build(recipe, "in-a-vm", api_key=key)

@@ -258,8 +258,7 @@ def test_a_bad_policy_is_refused_with_its_cause(server, make_client, network, me
 
 
 def test_a_team_cannot_exceed_its_ceiling(server, make_client):
-    server.admin("team", "create", "limited", "--network", "packages")
-    key = server.admin("key", "create", "--team", "limited").stdout.split()[-1]
+    key = server.add_team("limited", "--network", "packages")
     headers = {"X-API-Key": key}
 
     client = make_client(api_key=key)
@@ -278,8 +277,7 @@ def test_a_team_cannot_exceed_its_ceiling(server, make_client):
 
 
 def test_running_sandboxes_follow_a_changed_ceiling(server, make_client):
-    server.admin("team", "create", "lowered", "--network", "open")
-    key = server.admin("key", "create", "--team", "lowered").stdout.split()[-1]
+    key = server.add_team("lowered", "--network", "open")
     proxy = {
         "address": f"proxy.test:{SOCKS_PORT}",
         "username": "lab",

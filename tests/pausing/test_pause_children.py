@@ -67,8 +67,7 @@ def test_a_snapshot_is_a_template_that_outlasts_its_source(server, make_sandbox)
     with pytest.raises(e2b.SandboxException, match="keeps the size"):
         make_sandbox("counting", metadata={"areia.memory_mb": "512"})
 
-    server.admin("team", "create", "other")
-    stranger = server.admin("key", "create", "--team", "other").stdout.split()[-1]
+    stranger = server.add_team("other")
     query(server, "UPDATE templates SET is_public = 1")
     with pytest.raises(e2b.SandboxException, match="holds its team's secrets"):
         Sandbox.create("default/counting", api_key=stranger)

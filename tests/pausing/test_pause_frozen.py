@@ -62,10 +62,7 @@ def test_the_deadline_pauses_with_no_gateway(make_server):
 
 def test_limits_on_running_and_on_paused_sandboxes(make_server, monkeypatch):
     server = make_server("--saved-count", "1")
-    server.admin("team", "create", "small", "--sandboxes", "1")
-    monkeypatch.setenv(
-        "E2B_API_KEY", server.admin("key", "create", "--team", "small").stdout.split()[-1]
-    )
+    monkeypatch.setenv("E2B_API_KEY", server.add_team("small", "--sandboxes", "1"))
     first = Sandbox.create("base")
     first.pause()
     second = Sandbox.create("base")

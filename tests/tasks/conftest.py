@@ -46,8 +46,7 @@ def model(service):
 def make_team(server):
     def make():
         name = f"tasks-{next(team_numbers)}"
-        server.admin("team", "create", name)
-        return name, server.admin("key", "create", "--team", name).stdout.strip()
+        return name, server.add_team(name)
 
     return make
 

@@ -40,7 +40,6 @@ static void decoding_undoes_encoding(void **state)
         bool (*encode)(struct buffer *, struct slice), (*decode)(struct buffer *, struct slice);
     } codes[] = {
         {base64_encode, base64_decode},
-        {hex_encode, hex_decode},
         {percent_encode, form_decode},
     };
 
@@ -64,9 +63,8 @@ static void what_is_malformed_or_too_long_adds_nothing(void **state)
         const char *text;
     } cases[] = {
         {base64_decode, "QUJDR"},      {base64_decode, "QQ=Q"}, {base64_decode, "Q==="},
-        {base64_decode, "QUJ\n"},      {base64_decode, "QQ="},  {hex_decode, "414"},
-        {hex_decode, "414g"},          {form_decode, "a%"},     {form_decode, "a%4"},
-        {form_decode, "a%zz"},         {hex_encode, "1234567"}, {percent_encode, "/////"},
+        {base64_decode, "QUJ\n"},      {base64_decode, "QQ="},  {form_decode, "a%"},
+        {form_decode, "a%4"},          {form_decode, "a%zz"},   {percent_encode, "/////"},
         {base64_encode, "1234567890"},
     };
 

@@ -22,7 +22,7 @@ __attribute__((constructor)) static void start_counting(void)
 static void count_one(void)
 {
     if (--*remaining == 0) {
-        fputs("stopped\n", stderr);
+        fprintf(stderr, "stopped %d\n", getpid());
         raise(SIGSTOP);
     }
 }

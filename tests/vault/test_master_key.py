@@ -37,8 +37,7 @@ def test_rotation_while_serving(make_server):
     server.admin("vault", "rotate")
     assert (file.stat().st_uid, file.stat().st_mode & 0o777) == (0, 0o600)
     assert not search(server.data, [old_key, *old_wrappings])
-    server.admin("team", "create", "later")
-    later = {"E2B_API_KEY": server.admin("key", "create", "--team", "later").stdout.strip()}
+    later = {"E2B_API_KEY": server.add_team("later")}
     server.cli("secret", "set", "after", input="2", env=later)
     assert server.service_pid("gateway") == gateway
 
@@ -58,12 +57,12 @@ def test_rotation_survives_a_crash_at_every_write(make_server, tmp_path):
     command, key_counts = [AREIA, "vault", "rotate", "--data", server.data], set()
     for step in itertools.count(1):
         env = {"LD_PRELOAD": library, "CRASH_AT": str(step)}
-        with subprocess.Popen(
-            command, env=env, stderr=subprocess.PIPE, process_group=0
-        ) as rotation:
-            if rotation.stderr.readline() != b"stopped\n":
+        with subprocess.Popen(command, env=env, stderr=subprocess.PIPE) as rotation:
+            line = rotation.stderr.readline()
+            if not line.startswith(b"stopped "):
                 break
-            os.killpg(rotation.pid, signal.SIGKILL)
+            for pid in rotation.pid, int(line.split()[1]):
+                os.kill(pid, signal.SIGKILL)
         key_counts.add(len((server.data / "master.key").read_text().split()))
         # This fails unless the file opens every team's key.
         server.admin("vault", "rotate")

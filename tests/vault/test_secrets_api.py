@@ -75,8 +75,7 @@ def test_new_metadata_does_not_lift_a_binding_by_accident(server):
 def test_teams_are_apart(server):
     store_secret(server, "ours", "v")
     secret_id = server.request("GET", "/secrets/ours").json()["secretID"]
-    server.admin("team", "create", "vault-stranger")
-    key = server.admin("key", "create", "--team", "vault-stranger").stdout.strip()
+    key = server.add_team("vault-stranger")
     theirs = {"headers": {"X-API-Key": key}}
 
     assert server.request("GET", "/secrets", **theirs).json() == []

@@ -1,11 +1,11 @@
 """Looking at what a server has stored, and at what its sandboxes are given."""
 
-import errno
-import os
 import shutil
 import sqlite3
 import tempfile
 from contextlib import closing
+
+from harness.host import stored_bytes
 
 
 def store_secret(server, name, value, **metadata):
@@ -27,27 +27,12 @@ def stored_column(server, query):
             return [value for (value,) in database.execute(query)]
 
 
-def written_parts(path):
-    """A file's contents without its holes: disk images are mostly holes."""
-    with path.open("rb", buffering=0) as file:
-        end = 0
-        while True:
-            try:
-                start = file.seek(end, os.SEEK_DATA)
-            except OSError as error:
-                if error.errno == errno.ENXIO:
-                    return
-                raise
-            end = file.seek(start, os.SEEK_HOLE)
-            yield os.pread(file.fileno(), end - start, start)
-
-
 def search(folder, needles):
     """The files below `folder` that hold any of the byte strings."""
     return {
         path
         for path in folder.rglob("*")
         if path.is_file() and not path.is_symlink()
-        for part in written_parts(path)
+        for part in stored_bytes(path)
         if any(needle in part for needle in needles)
     }

@@ -60,8 +60,7 @@ def test_too_many_files_are_said_to_be(server):
 
 def test_another_team_finds_no_receipt(server):
     team = f"t{secrets.token_hex(4)}"
-    server.admin("team", "create", team)
-    other = {"E2B_API_KEY": server.admin("key", "create", "--team", team).stdout.strip()}
+    other = {"E2B_API_KEY": server.add_team(team)}
     with Sandbox.create() as sandbox:
         pass
     refused = server.cli("receipt", sandbox.sandbox_id, env=other, check=False)

@@ -127,8 +127,7 @@ def test_a_customer_held_key(make_server):
 
 def test_another_team_cannot_read_mount_or_detect_a_workspace(server):
     volume, other = create(server), f"other-{secrets.token_hex(4)}"
-    server.admin("team", "create", other)
-    headers = {"X-API-Key": server.admin("key", "create", "--team", other).stdout.split()[0]}
+    headers = {"X-API-Key": server.add_team(other)}
 
     def answers(name, volume_id):
         mount = {"templateID": "base", "volumeMounts": [{"name": name, "path": "/data"}]}

@@ -9,7 +9,6 @@
 
 #define REMOTE_REPLY_MAX (64 * MIB)
 #define PORT_ENVD 49983
-#define PORT_INTERPRETER 49999
 
 struct remote {
     char *api_url, *sandbox_url;

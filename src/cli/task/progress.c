@@ -26,7 +26,8 @@ static struct slice text_of(const json_t *event, const char *key)
     return json_slice(json_field(event, key));
 }
 
-void print_text(FILE *file, struct slice text)
+/* Untrusted text, which keeps its lines and tabs but cannot steer a terminal. */
+static void print_text(FILE *file, struct slice text)
 {
     while (text.len > 0) {
         size_t length = 0;

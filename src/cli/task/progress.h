@@ -8,6 +8,3 @@
  * cancels the task, and its end is still awaited. */
 int progress_follow(struct remote *remote, const char *id, bool json, bool cancels,
                     struct error *err);
-
-/* Untrusted text, which keeps its lines and tabs but cannot steer a terminal. */
-void print_text(FILE *file, struct slice text);
