@@ -2,7 +2,8 @@
  * - Every commit waits for the disk, because the database can crash while its clients go on.
  * - Transactions nest.
  * - Text that is not UTF-8, and NUL, become U+FFFD.
- * - store_purge() does nothing: no client can erase the server's log and backups.
+ * - store_purge() leaves its work to store_maintain(), which does a part: see postgres/scrub.h. No
+ *   client can erase the server's log and backups.
  * - A call waits for a database that is away, and then gives -EAGAIN. If the connection broke
  *   during a change or a commit, that may have been made. */
 #pragma once

@@ -1,16 +1,16 @@
 """The store on PostgreSQL, and the way there from one machine."""
 
-import os
 import re
 import sqlite3
 import subprocess
-import sys
+import time
 from contextlib import closing
 
 import e2b
 import pytest
 
-from harness import AREIA, ROOT
+from harness import AREIA, wait_until
+from harness.cluster import run_tests
 from harness.postgres import shared_postgres
 from harness.server import TEST_ON
 
@@ -37,13 +37,6 @@ def operate(tmp_path):
     run("uninstall")
 
 
-def run_tests(on, *paths):
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *paths]
-    environ = {**os.environ, "AREIA_TEST_ON": on}
-    done = subprocess.run(command, cwd=ROOT, env=environ, text=True, capture_output=True)
-    assert done.returncode == 0, done.stdout[-8000:]
-
-
 def test_postgres_understands_every_statement_of_the_program(postgres, database, operate):
     assert operate("team", "ls", "--database", postgres.url(database)).returncode == 0
     found = re.findall(rb"(?<=\0)(?:SELECT|INSERT|UPDATE|DELETE|WITH) [ -~]+", AREIA.read_bytes())
@@ -61,12 +54,6 @@ def test_postgres_understands_every_statement_of_the_program(postgres, database,
 
 def test_the_api_s_tests_pass_on_postgres():
     run_tests("postgres", "tests/api/test_teams.py", "-k", "never_sees or revoked or idle")
-
-
-@pytest.mark.long
-@pytest.mark.timeout(1200)
-def test_the_compatibility_suite_passes_through_a_gateway_that_owns_nothing():
-    run_tests("cluster", "tests/compat")
 
 
 def count_rows(server):
@@ -118,3 +105,21 @@ def test_a_database_that_will_not_do_is_named_without_its_password(postgres, ope
     sorting = "TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en'"
     postgres.query("postgres", f"CREATE DATABASE english {sorting}")
     assert "LOCALE 'C'" in operate("team", "ls", "--database", postgres.url("english")).stderr
+
+
+@pytest.mark.long
+def test_a_deleted_secret_leaves_the_files_of_its_table(make_server, postgres, database):
+    server = make_server("--database", postgres.url(database), "--node-address", "127.0.0.1:0")
+    for name in "KEPT", "DOOMED":
+        server.cli("secret", "set", name, input="sesame")
+    [[sealed]] = postgres.query(database, "SELECT sealed FROM secrets WHERE name ILIKE 'doomed'")
+
+    def is_on_disk():
+        [[path]] = postgres.query(database, "CHECKPOINT; SELECT pg_relation_filepath('secrets')")
+        return bytes.fromhex(sealed[2:]) in (postgres.folder / "data" / path).read_bytes()
+
+    assert is_on_disk()
+    server.cli("secret", "rm", "DOOMED")
+    wait_until(lambda: time.sleep(1) or not is_on_disk(), "the table's rewrite", timeout=200)
+    with e2b.Sandbox.create(metadata={"areia.secrets": "KEPT"}) as sandbox:
+        assert sandbox.commands.run("echo $KEPT").stdout == "sesame\n"

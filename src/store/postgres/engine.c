@@ -11,11 +11,13 @@
 #include "base/thread.h"
 #include "store/postgres.h"
 #include "store/postgres/connection.h"
+#include "store/postgres/scrub.h"
 
 #define TURN "418464229729" /* "areia" */
 /* The server gives up first, which keeps the connection. */
 #define SLACK_MS 1000
 #define SCRIPT_PATIENCE_MS ((int64_t)60 * 60 * 1000)
+#define SCRUB_EVERY_MS 60000
 
 const struct postgres_settings postgres_defaults = {.connections = 8, .patience_ms = 15000};
 
@@ -37,6 +39,7 @@ struct pool {
     struct store store;
     struct postgres_settings settings;
     char *url;
+    int64_t scrub_at; /* only the one thread that maintains it looks */
     pthread_mutex_t lock;
     TAILQ_HEAD(, waiter) waiters;
     struct slot slots[];
@@ -205,6 +208,28 @@ static int end(struct store *store, int result, struct error *err)
     return result;
 }
 
+static int run_alone(struct store *store, const char *statement, struct error *err)
+{
+    struct pool *pool = (struct pool *)store;
+    struct slot *slot = take(pool, err);
+    if (!slot)
+        return err->code;
+
+    int r = pg_run_script(&slot->connection, statement, answer_deadline(pool), err);
+    give_back(pool, slot);
+    return r;
+}
+
+static int maintain(struct store *store, struct error *err)
+{
+    struct pool *pool = (struct pool *)store;
+
+    if (clock_now_ms() < pool->scrub_at)
+        return 0;
+    pool->scrub_at = deadline_in(SCRUB_EVERY_MS);
+    return scrub_changed_tables(store, run_alone, err);
+}
+
 static void close_pool(struct store *store)
 {
     struct pool *pool = (struct pool *)store;
@@ -248,7 +273,13 @@ int postgres_open(const char *url, const struct postgres_settings *settings,
                   struct store **ret_store, struct error *err)
 {
     static const struct store_engine engine = {
-        .query = query, .run_script = run_script, .begin = begin, .end = end, .close = close_pool};
+        .query = query,
+        .run_script = run_script,
+        .begin = begin,
+        .end = end,
+        .maintain = maintain,
+        .close = close_pool,
+    };
     struct pool *pool = xcalloc(1, sizeof *pool + settings->connections * sizeof *pool->slots);
     _auto_store_ struct store *store = &pool->store;
 
