@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <openssl/sha.h>
 #include <sodium.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -141,8 +142,11 @@ static void configure(const struct bucket *bucket, const struct request *request
                       struct exchange *exchange)
 {
     size_t size = request->reply ? request->reply->max : request->body.len;
+    const char *authorities = getenv("SSL_CERT_FILE");
     CURL *curl = exchange->curl;
 
+    if (authorities && *authorities)
+        curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
     curl_easy_setopt(curl, CURLOPT_URL, request->url);
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
     curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, bucket->signing);

@@ -7,7 +7,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -25,17 +25,20 @@ FILER = "http://127.0.0.1:8888"
 
 
 class Seaweed:
-    """Tests reach the objects behind Areia's back, through the filer."""
+    """Tests reach the objects behind Areia's back, through the filer. Given a certificate and its
+    key, it offers Areia TLS."""
 
-    def __init__(self, network: Network, address: str) -> None:
+    def __init__(self, network: Network, address: str, tls: Sequence[Path] = ()) -> None:
         self.network = network
         self.folder = Path(tempfile.mkdtemp(prefix="areia-seaweed-", dir="/var/tmp"))
         self.secret, self.credentials = secrets.token_hex(16), self.folder / "credentials"
         self.credentials.write_text(
             f"AWS_ACCESS_KEY_ID=areia\nAWS_SECRET_ACCESS_KEY={self.secret}\n"
         )
+        origin = f"https://{address}:8443" if tls else f"http://{address}:8333"
+        self.url = f"{origin}/{BUCKET}/{PREFIX}"
         self.flags: tuple[str | Path, ...] = (
-            *("--object-store", f"http://{address}:8333/{BUCKET}/{PREFIX}"),
+            *("--object-store", self.url),
             *("--object-store-credentials", self.credentials),
         )
         keys = [{"accessKey": "areia", "secretKey": self.secret}]
@@ -52,6 +55,8 @@ class Seaweed:
         ]
         command += ["-master.peers=none", "-master.volumeSizeLimitMB=4096", "-volume.max=32"]
         command += ["-s3", f"-s3.ip.bind={address}", "-s3.config=s3.json", "-s3.port.iceberg=0"]
+        if tls:
+            command += ["-s3.port.https=8443", f"-s3.cert.file={tls[0]}", f"-s3.key.file={tls[1]}"]
         with (self.folder / "log").open("wb") as log, network.entered():
             self.process = subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log)
         try:
@@ -74,8 +79,10 @@ class Seaweed:
         finally:
             self.process.send_signal(signal.SIGCONT)
 
-    def names(self, shelf: str) -> list[str]:
-        reply = self._call("GET", f"{shelf}/?limit=100000", headers={"Accept": "application/json"})
+    def names(self, shelf: str = "") -> list[str]:
+        """Of a shelf's objects, or else of the shelves."""
+        folder = f"{shelf}/" if shelf else ""
+        reply = self._call("GET", f"{folder}?limit=100000", headers={"Accept": "application/json"})
         entries = reply.json()["Entries"] if reply.status_code == 200 else None
         return [Path(entry["FullPath"]).name for entry in entries or []]
 
