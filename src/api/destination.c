@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "api/forwarding.h"
 #include "api/volume_content.h"
@@ -57,16 +58,23 @@ static bool follow_workspace(const struct api_call *call, const char *name,
     return true;
 }
 
-/* A VM's saved state stays on its node. */
-static bool snapshot_travels(const struct api_call *call, const char *saved_id)
+/* What was saved is restored at the level that it had. `sql` selects that. */
+static void keep_level(struct store *store, const char *sql, const char *id,
+                       struct placement *placement)
 {
     _auto_rows_ struct store_rows rows = {0};
     struct error ignored;
 
-    return call->templates_travel &&
-           store_query(call->store, "SELECT 1 FROM saved_states WHERE id = $1 AND isolation <> $2",
-                       STORE_ARGS(STORE_TEXT(saved_id), STORE_INT(ISOLATION_MICROVM)), &rows,
-                       &ignored) > 0;
+    if (store_query(store, sql, STORE_ARGS(STORE_TEXT(id)), &rows, &ignored) > 0)
+        placement->isolation = MAX(placement->isolation, (uint32_t)store_row(&rows, 0)->number);
+}
+
+void destination_for_heir(struct store *store, struct destination *destination)
+{
+    if (destination->kind == OWNED_SANDBOX && destination->is_placed)
+        keep_level(store,
+                   "SELECT isolation FROM sandboxes WHERE id = $1 AND cause = 0 AND depth <> 0",
+                   destination->id, &destination->placement);
 }
 
 static void follow_template(const struct api_call *call, const char *reference,
@@ -86,7 +94,10 @@ static void follow_template(const struct api_call *call, const char *reference,
         memcpy(destination->root, build.root, sizeof build.root);
         placement->memory_mb = build.size.memory_mb;
         placement->needs_root = !call->templates_travel;
-        if (*build.snapshot_id && !snapshot_travels(call, build.snapshot_id))
+        if (*build.snapshot_id && call->templates_travel)
+            keep_level(call->store, "SELECT isolation FROM saved_states WHERE id = $1",
+                       build.snapshot_id, placement);
+        else if (*build.snapshot_id)
             go_to_owner(destination, OWNED_SAVED_STATE, slice_of(build.snapshot_id));
     }
     placement->template_root = destination->root;
@@ -103,9 +114,9 @@ static void place_sandbox(const struct api_call *call, const json_t *body,
     struct error ignored;
 
     destination->is_placed = true;
+    isolation_choose(call->instance, &call->team, metadata, &placement->isolation, &ignored);
     if (template)
         follow_template(call, template, destination);
-    isolation_choose(call->instance, &call->team, metadata, &placement->isolation, &ignored);
     json_read_int(body, "memoryMB", 1, SANDBOX_MAX_MEMORY_MB, &placement->memory_mb, &ignored);
     json_read_int(metadata, "areia.memory_mb", 1, SANDBOX_MAX_MEMORY_MB, &placement->memory_mb,
                   &ignored);

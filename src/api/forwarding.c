@@ -25,21 +25,24 @@ static bool is_local(const struct api_call *services, const struct http_exchange
 }
 
 /* Returns 1 and a node, or 0 for this one. What a dead node owned is answered for by any. */
-static int choose(struct cluster *cluster, const struct destination *destination,
+static int choose(const struct api_call *services, struct destination *destination,
                   bool *ret_is_owner, struct node *node, struct error *err)
 {
+    struct cluster *cluster = services->cluster;
+
     if (*destination->id) {
         int r = cluster_owner(cluster, destination->kind, destination->id, node, err);
 
         *ret_is_owner = r <= 0 || node->state != NODE_DEAD;
         if (*ret_is_owner)
             return r;
+        destination_for_heir(services->store, destination);
     }
     *ret_is_owner = false;
     return destination->is_placed ? cluster_place(cluster, &destination->placement, node, err) : 0;
 }
 
-static int forward(struct cluster *cluster, struct http_exchange *exchange,
+static int forward(const struct api_call *services, struct http_exchange *exchange,
                    struct destination *destination, struct error *err)
 {
     _auto_buffer_ struct buffer unreachable = BUFFER(KIB);
@@ -49,9 +52,9 @@ static int forward(struct cluster *cluster, struct http_exchange *exchange,
         bool is_owner;
 
         destination->placement.unreachable = buffer_text(&unreachable);
-        int r = choose(cluster, destination, &is_owner, &node, err);
+        int r = choose(services, destination, &is_owner, &node, err);
         if (r > 0)
-            r = cluster_forward(cluster, &node, exchange, err) ?: 1;
+            r = cluster_forward(services->cluster, &node, exchange, err) ?: 1;
         if (r != -EHOSTUNREACH)
             return r;
         if (clock_now_ms() >= deadline || http_client_gone(exchange))
@@ -81,7 +84,7 @@ bool forward_if_remote(const struct api_call *services, struct http_exchange *ex
     if (route->kind == ROUTE_CONTROL_PLANE)
         http_head_set(head, "X-Request-Id", slice_of(log_request()));
 
-    int r = forward(services->cluster, exchange, &destination, &err);
+    int r = forward(services, exchange, &destination, &err);
     if (r >= 0 || exchange->progress != RESPONSE_NONE)
         return r != 0;
     if (slice_starts_with(head->path, VOLUME_CONTENT_PREFIX))

@@ -21,3 +21,5 @@ struct destination {
 /* Fills the zeroed `destination`. What is wrong with a request is left for its handler to say. */
 void destination_find(const struct api_call *services, struct http_exchange *exchange,
                       const struct proxy_route *route, struct destination *destination);
+/* Once its owner has proved dead: adds what the node that takes over must offer. */
+void destination_for_heir(struct store *store, struct destination *destination);

@@ -64,12 +64,11 @@ static int states_publish_missing(struct objects *objects, struct error *err)
 
     int r = store_query(objects->store,
                         "SELECT id FROM saved_states v WHERE node = $1 AND ready = 1"
-                        " AND purpose IN ($2, $4) AND isolation <> $5"
+                        " AND purpose IN ($2, $4)"
                         " AND NOT EXISTS (SELECT 1 FROM shelves s"
                         "  WHERE s.kind = $3 AND s.subject = v.id AND s.serial > 0) ORDER BY bytes",
                         STORE_ARGS(STORE_TEXT(node_self()), STORE_INT(SAVED_PAUSE),
-                                   STORE_INT(STOCK_STATE), STORE_INT(SAVED_SNAPSHOT),
-                                   STORE_INT(ISOLATION_MICROVM)),
+                                   STORE_INT(STOCK_STATE), STORE_INT(SAVED_SNAPSHOT)),
                         &ids, err);
     for (size_t i = 0; r != -EAGAIN && i < ids.count; i++) {
         const char *id = store_row(&ids, i)->bytes.ptr;

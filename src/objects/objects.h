@@ -10,6 +10,7 @@
 #include "contract/instance.h"
 #include "objects/bucket.h"
 
+struct sandbox_spec;
 struct store;
 struct vault;
 
@@ -35,11 +36,15 @@ int objects_start(const struct objects *setup, struct objects **ret_objects, str
 /* Both take the name of a template of the supervisor's. A default one is never fetched. */
 int root_publish(struct objects *objects, const char *name, struct error *err);
 int root_fetch(struct objects *objects, const char *name, struct error *err);
+/* While a sandbox still runs, stores what its saved state is likely to need. */
+int root_publish_ahead(struct objects *objects, const struct sandbox_spec *spec, struct error *err);
 
-/* Stores a saved state that is on this node, with its template. Those of VMs stay where they are:
- * they fit only the disk image that their node made of the template. */
+/* Stores a saved state that is on this node, with its template. */
 int state_publish(struct objects *objects, const char *saved_id, struct error *err);
 /* Has that done soon, for all that need it. */
 void states_publish_soon(struct objects *objects);
 /* Brings one here, unless it is. It waits a while for one that a live node is still storing. */
 int state_fetch(struct objects *objects, const char *saved_id, struct error *err);
+/* Keeps the template below a state for as long as a sandbox that was restored from it lives. */
+int state_note_user(struct objects *objects, const char *saved_id, const char *sandbox_id,
+                    struct error *err);

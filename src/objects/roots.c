@@ -16,10 +16,14 @@
 #include "supervisor_client/layers.h"
 #include "template/catalogue.h"
 
-#define DEFAULT_PREFIX "default-" /* no build's id starts so */
+/* No build's id starts so. The second is for a VM's disk of a tenant's template. */
+#define DEFAULT_PREFIX "default-"
+#define DISK_PREFIX "disk-"
 #define HOLDER "cluster"
 /* A default template is large, and the next pause will want it again. */
 #define DEFAULT_KEPT_MS ((int64_t)7 * 24 * 60 * 60 * 1000)
+/* A new sandbox is restored before it has a row. */
+#define USER_GRACE_MS ((int64_t)60 * 60 * 1000)
 
 void root_shared_name(const struct root_outline *outline, char ret_name[static TEMPLATE_NAME_SIZE])
 {
@@ -32,7 +36,8 @@ void root_shared_name(const struct root_outline *outline, char ret_name[static T
     }
     crypto_generichash(digest, sizeof digest, (const uint8_t *)outline->base_identity,
                        strlen(outline->base_identity), NULL, 0);
-    (void)snprintf(ret_name, TEMPLATE_NAME_SIZE, DEFAULT_PREFIX "%s",
+    (void)snprintf(ret_name, TEMPLATE_NAME_SIZE, "%s%s",
+                   template_name_is_reserved(outline->base) ? DEFAULT_PREFIX : DISK_PREFIX,
                    sodium_bin2hex(hex, sizeof hex, digest, sizeof digest));
 }
 
@@ -141,18 +146,28 @@ int root_store(struct objects *objects, const struct root_source *source,
     return r < 0 ? r : 0;
 }
 
-int root_publish(struct objects *objects, const char *name, struct error *err)
+static int publish(struct objects *objects, const struct root_source *source, struct error *err)
 {
-    if (!objects)
-        return 0;
-
     _auto_free_ struct root_outline *outline = xcalloc(1, sizeof *outline);
-    const struct root_source source = {.template_name = name};
 
-    if (supervisor_root_outline(objects->instance, &source, outline, err) < 0 ||
-        root_store(objects, &source, outline, err) < 0)
+    if (supervisor_root_outline(objects->instance, source, outline, err) < 0 ||
+        root_store(objects, source, outline, err) < 0)
         return fail_context(err, "store the template for other nodes");
     return 0;
+}
+
+int root_publish(struct objects *objects, const char *name, struct error *err)
+{
+    return objects ? publish(objects, &(struct root_source){name}, err) : 0;
+}
+
+int root_publish_ahead(struct objects *objects, const struct sandbox_spec *spec, struct error *err)
+{
+    const struct root_source source = {spec->template_name, .isolation = spec->isolation};
+    int r = objects ? publish(objects, &source, err) : 0;
+
+    /* It came from another node, and runs on what that stored. */
+    return r == -ENOENT ? 0 : r;
 }
 
 static int fetch_layer(struct objects *objects, const char *subject,
@@ -175,13 +190,12 @@ static int fetch_layer(struct objects *objects, const char *subject,
 }
 
 /* Whether this node has the template, and if `identity` is given, with that default template. */
-static bool is_here(struct objects *objects, const char *name, const char *identity)
+static bool is_here(struct objects *objects, struct root_source template, const char *identity)
 {
     _auto_free_ struct root_outline *outline = xcalloc(1, sizeof *outline);
     struct error ignored;
 
-    return supervisor_root_outline(objects->instance, &(struct root_source){.template_name = name},
-                                   outline, &ignored) == 0 &&
+    return supervisor_root_outline(objects->instance, &template, outline, &ignored) == 0 &&
            (!identity || strcmp(outline->base_identity, identity) == 0);
 }
 
@@ -206,14 +220,14 @@ static int define(struct objects *objects, const char *name, const struct store_
     return supervisor_template_define(objects->instance, name, definition, err);
 }
 
-int root_provide(struct objects *objects, const char *shared_name,
+int root_provide(struct objects *objects, const char *shared_name, uint32_t isolation,
                  char ret_name[static TEMPLATE_NAME_SIZE], struct error *err)
 {
     _auto_rows_ struct store_rows layers = {0};
     WITH_TURN(shared_name);
 
     slice_copy(slice_of(shared_name), ret_name, TEMPLATE_NAME_SIZE);
-    if (is_here(objects, shared_name, NULL))
+    if (is_here(objects, (struct root_source){shared_name}, NULL))
         return 0;
 
     int r = query_layers(objects->store, shared_name, &layers, err);
@@ -221,9 +235,10 @@ int root_provide(struct objects *objects, const char *shared_name,
         return r < 0 ? r : fail(err, -EAGAIN, "its template has not reached the object store yet");
 
     const struct store_value *lowest = store_row(&layers, 0);
-    bool has_base =
-        lowest[1].number == 0 && is_here(objects, lowest[2].bytes.ptr, lowest[0].bytes.ptr);
-    if (has_base && slice_starts_with(slice_of(shared_name), DEFAULT_PREFIX)) {
+    const struct root_source base = {lowest[2].bytes.ptr, .isolation = isolation};
+    bool has_base = lowest[1].number == 0 && is_here(objects, base, lowest[0].bytes.ptr);
+    if (has_base && (isolation == ISOLATION_MICROVM ||
+                     slice_starts_with(slice_of(shared_name), DEFAULT_PREFIX))) {
         slice_copy(lowest[2].bytes, ret_name, TEMPLATE_NAME_SIZE);
         return 0;
     }
@@ -236,7 +251,9 @@ int root_fetch(struct objects *objects, const char *name, struct error *err)
 {
     char same[TEMPLATE_NAME_SIZE];
 
-    return !objects || template_name_is_reserved(name) ? 0 : root_provide(objects, name, same, err);
+    return !objects || template_name_is_reserved(name)
+               ? 0
+               : root_provide(objects, name, ISOLATION_NAMESPACE, same, err);
 }
 
 int roots_publish_missing(struct objects *objects, struct error *err)
@@ -255,28 +272,43 @@ int roots_publish_missing(struct objects *objects, struct error *err)
     return r == -EAGAIN ? r : 0;
 }
 
-/* Copies of default templates stay on a node: no row says which sandboxes run on one. */
+/* Its saved states lie where it did, and may not be stored yet. */
+static int forget_past_users(struct store *store, struct error *err)
+{
+    return store_run(store,
+                     "DELETE FROM root_users WHERE since_ms < $1"
+                     " AND NOT EXISTS (SELECT 1 FROM sandboxes s"
+                     "  WHERE s.id = root_users.sandbox_id AND s.cause = 0)"
+                     " AND sandbox_id NOT IN (SELECT sandbox_id FROM saved_states)",
+                     STORE_ARGS(STORE_INT(clock_unix_ms() - USER_GRACE_MS)), err);
+}
+
 int roots_collect(struct objects *objects, struct error *err)
 {
     const struct store_value node = STORE_TEXT(node_self());
     _auto_rows_ struct store_rows rows = {0};
 
-    int r = store_run(objects->store,
-                      "DELETE FROM shared_roots WHERE (name NOT LIKE '" DEFAULT_PREFIX
-                      "%' OR used_ms < $1)"
-                      " AND NOT EXISTS (SELECT 1 FROM template_builds b"
-                      "  WHERE b.root = shared_roots.name AND b.status <> $2)"
-                      " AND NOT EXISTS (SELECT 1 FROM sandboxes s"
-                      "  WHERE s.template = shared_roots.name AND " SANDBOX_NEEDS_TEMPLATE ")"
-                      " AND NOT EXISTS (SELECT 1 FROM shelves v WHERE v.kind = $3 AND v.detail = "
-                      "shared_roots.name)",
-                      STORE_ARGS(STORE_INT(clock_unix_ms() - DEFAULT_KEPT_MS),
-                                 STORE_INT(BUILD_ERROR), STORE_INT(STOCK_STATE)),
-                      err);
+    if (forget_past_users(objects->store, err) < 0)
+        return err->code;
+
+    int r = store_run(
+        objects->store,
+        "DELETE FROM shared_roots WHERE (name NOT LIKE '" DEFAULT_PREFIX "%' OR used_ms < $1)"
+        " AND NOT EXISTS (SELECT 1 FROM template_builds b"
+        "  WHERE b.root = shared_roots.name AND b.status <> $2)"
+        " AND NOT EXISTS (SELECT 1 FROM template_builds b"
+        "  WHERE b.root = shared_roots.base AND shared_roots.name LIKE '" DISK_PREFIX "%')"
+        " AND name NOT IN (SELECT root FROM root_users)"
+        " AND NOT EXISTS (SELECT 1 FROM sandboxes s"
+        "  WHERE s.template = shared_roots.name AND " SANDBOX_NEEDS_TEMPLATE ")"
+        " AND NOT EXISTS (SELECT 1 FROM shelves v WHERE v.kind = $3 AND v.detail = "
+        "shared_roots.name)",
+        STORE_ARGS(STORE_INT(clock_unix_ms() - DEFAULT_KEPT_MS), STORE_INT(BUILD_ERROR),
+                   STORE_INT(STOCK_STATE)),
+        err);
     if (r >= 0)
         r = store_query(objects->store,
                         "SELECT name FROM fetched_roots f WHERE node = $1"
-                        " AND name NOT LIKE '" DEFAULT_PREFIX "%'"
                         " AND NOT EXISTS (SELECT 1 FROM shared_roots r WHERE r.name = f.name)",
                         STORE_ARGS(node), &rows, err);
     for (size_t i = 0; r >= 0 && i < rows.count; i++)

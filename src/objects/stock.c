@@ -112,13 +112,24 @@ int stock_set_detail(struct objects *objects, struct stock *stock, const char *d
     return r < 0 ? r : 0;
 }
 
+/* A shelf that was dropped during an upload may have been swept too early. */
+static void sweep_again_if_dropped(struct store *store, const char *id)
+{
+    (void)store_run(
+        store, "UPDATE shelves SET sweep_ms = $2 WHERE id = $1 AND kind = $3",
+        STORE_ARGS(STORE_TEXT(id), STORE_INT(clock_unix_ms()), STORE_INT(STOCK_DROPPED)),
+        &(struct error){0});
+}
+
 int stock_store(struct objects *objects, struct stock *stock, int fd, const char *detail,
                 struct error *err)
 {
     struct version next;
 
-    if (shelf_store(&stock->shelf, &stock->version, fd, &next, err) < 0)
+    if (shelf_store(&stock->shelf, &stock->version, fd, &next, err) < 0) {
+        sweep_again_if_dropped(objects->store, stock->shelf.id);
         return err->code;
+    }
 
     int r = store_run_durably(
         objects->store,
@@ -131,6 +142,8 @@ int stock_store(struct objects *objects, struct stock *stock, int fd, const char
                    STORE_INT(clock_unix_ms() + SWEEP_AFTER_PERIODS * objects->sync_ms),
                    STORE_TEXT(stock->voucher)),
         err);
+    if (r == 0)
+        sweep_again_if_dropped(objects->store, stock->shelf.id);
     if (r <= 0)
         return r < 0 ? r : fail(err, -ESTALE, "another node has taken it over, or it was deleted");
     stock->version = next;

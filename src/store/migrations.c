@@ -4,12 +4,12 @@
 
 /* A script's number is its place here, from 1. */
 static const char *const scripts[] = {
-    migration_001_core,       migration_002_vault,    migration_003_network,
-    migration_004_workspaces, migration_005_receipts, migration_006_ledger,
-    migration_007_models,     migration_008_tasks,    migration_009_templates,
-    migration_010_isolation,  migration_011_pausing,  migration_012_audit,
-    migration_013_mcp,        migration_014_cluster,  migration_015_console,
-    migration_016_objects,
+    migration_001_core,       migration_002_vault,      migration_003_network,
+    migration_004_workspaces, migration_005_receipts,   migration_006_ledger,
+    migration_007_models,     migration_008_tasks,      migration_009_templates,
+    migration_010_isolation,  migration_011_pausing,    migration_012_audit,
+    migration_013_mcp,        migration_014_cluster,    migration_015_console,
+    migration_016_objects,    migration_017_root_users,
 };
 
 static int apply(struct store *store, size_t number, struct error *err)

@@ -19,6 +19,7 @@ extern const char migration_013_mcp[];
 extern const char migration_014_cluster[];
 extern const char migration_015_console[];
 extern const char migration_016_objects[];
+extern const char migration_017_root_users[];
 
 /* Applies what the database lacks, all or nothing. Refuses a database from a newer release. */
 int store_migrate(struct store *store, struct error *err);

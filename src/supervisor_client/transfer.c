@@ -26,6 +26,7 @@ static int ask(const struct instance *instance, struct question question, struct
                     TEMPLATE_NAME_SIZE) ||
         !slice_copy(slice_of(question.digest), request->layer.id, LAYER_ID_SIZE))
         return fail(err, -EINVAL, "a name in the request is too long");
+    request->spec.isolation = question.about.isolation;
     request->enabled = question.ret_voucher != NULL;
     question.call.patience_ms = COPY_TIMEOUT_MS;
     question.call.ret_reply = &reply;

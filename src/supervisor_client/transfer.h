@@ -35,6 +35,7 @@ int supervisor_state_import(const struct instance *instance, const char *saved_i
 /* The template that a saved state lies on, if it is given and says; or else the one named. */
 struct root_source {
     const char *template_name, *saved_id;
+    uint32_t isolation; /* of the sandbox that is to run on it */
 };
 
 int supervisor_root_outline(const struct instance *instance, const struct root_source *source,

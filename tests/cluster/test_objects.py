@@ -14,12 +14,14 @@ import pytest
 from harness import AREIA, CACHE, template_root, wait_until
 from harness.cluster import HUB_ADDRESS, Cluster
 from harness.host import processes
+from harness.levels import EMULATED, qemu_pid
 from harness.seaweed import WEED, Seaweed
 
 pytestmark = pytest.mark.skipif(not WEED.exists(), reason="SeaweedFS is not installed")
 
 QUICK = ("--workspace-sync", "1", "--object-store-timeout", "15", "--write-out-after", "0")
 LEASE_S = 15
+VM = {"areia.isolation": "microvm"}
 ESSENTIALS = "bash cat chmod chown date env head id mkdir mv rm setsid sh sleep sync touch true"
 # Its count is only in its memory.
 COUNTER = "n=0; while :; do n=$((n+1)); echo $n > /tmp/next; mv /tmp/next /tmp/n; sleep 0.1; done"
@@ -43,6 +45,15 @@ def copy_essentials(source, target):
         shutil.copy(source / inside.lstrip("/"), copy)
 
 
+def hollow_out(cache, name):
+    """Empty, so it makes no VM, and only a fetched copy can serve."""
+    original = template_root(name).parent
+    own = cache / "templates" / original.name
+    own.unlink()
+    (own / "rootfs").mkdir(parents=True)
+    shutil.copy(original / "template.json", own)
+
+
 def own_cache(folder, mark):
     """As if a node had built `base` itself. The other templates are not used, and are shared."""
     original = template_root("base").parent
@@ -60,14 +71,15 @@ def own_cache(folder, mark):
 class Site:
     """A gateway that owns nothing, in front of two nodes whose default templates differ."""
 
-    def __init__(self, stack):
-        self.cluster = stack.enter_context(closing(Cluster(*QUICK, lease_s=LEASE_S)))
+    def __init__(self, stack, *flags, lease_s=LEASE_S):
+        self.cluster = stack.enter_context(closing(Cluster(*QUICK, lease_s=lease_s)))
         self.bucket = stack.enter_context(closing(Seaweed(self.cluster.hub, HUB_ADDRESS)))
         self.cluster.flags = (*self.cluster.flags, *self.bucket.flags)
         self.front = self.cluster.add_node("--gateway-only")
         self.workers = [self.cluster.add_node(start=False) for _ in range(2)]
         for node in self.workers:
-            node.flags += ("--cache", own_cache(node.folder / "cache", node.name))
+            node.flags += ("--cache", own_cache(node.folder / "cache", node.name), *flags)
+            hollow_out(node.folder / "cache", "code-interpreter-v1")
             node.start()
         stack.enter_context(self.front.activated())
 
@@ -291,6 +303,92 @@ def test_a_template_and_a_snapshot_start_on_any_node(site):
 
 
 @pytest.mark.long
+def test_a_fetched_default_template_goes_once_nothing_has_used_it_for_a_week(site):
+    sandbox = counting_sandbox()
+    site.empty(site.cluster.owner(sandbox.sandbox_id))
+    assert_counts_on(sandbox)
+    node = site.cluster.owner(sandbox.sandbox_id)
+    name = site.value(f"SELECT root FROM root_users WHERE sandbox_id = '{sandbox.sandbox_id}'")
+    [copy] = node.data.glob(f"layers/v1/templates/{name}")
+    [fork] = sandbox.fork(timeout=900)
+    sandbox.kill()
+
+    def age_and_collect():
+        """A root that nothing names shows when every node has been through a round."""
+        site.cluster.query(
+            "UPDATE shared_roots SET used_ms = 0; UPDATE root_users SET since_ms = 0"
+        )
+        for _ in range(2):
+            site.cluster.query(f"INSERT INTO fetched_roots VALUES ('{node.id}', 'mark')")
+            wait_until(lambda: not site.value("SELECT 1 FROM fetched_roots WHERE name = 'mark'"))
+
+    age_and_collect()
+    assert copy.exists()
+    assert_counts_on(fork)
+    fork.kill()
+    wait_until(lambda: age_and_collect() or not copy.exists(), "the copy to go", timeout=120)
+
+
+@pytest.mark.long
+@pytest.mark.timeout(2400)
+def test_vms_and_their_snapshots_change_nodes(cleanup):
+    site = Site(cleanup, *EMULATED, lease_s=45)
+    for node in site.workers:
+        cleanup.callback(lambda node=node: print(node.name, node.log_tail(), sep="\n"))
+    steps = e2b.Template().from_template("base").set_user("root")
+    e2b.Template.build(steps.run_cmd("echo yes > /built"), "made")
+    volume = site.workspace()
+    first = site.holder(volume)
+    second = site.other(first)
+
+    def vm(template, **options):
+        """The first of a template gets 503 until its snapshot is made."""
+        patience = {"request_timeout": 900, "retries": 15}
+        return counting_sandbox(template, metadata=VM, **patience, **options)
+
+    def assert_runs_on(node, sandbox):
+        wait_until(lambda: qemu_pid(node, sandbox.sandbox_id), "it to arrive", timeout=180)
+        assert_counts_on(sandbox)
+
+    vms = [vm(template, volume_mounts={"/w": volume.name}) for template in ("base", "made")]
+    vms[0].files.write("/w/note", "kept")
+    site.empty(first)
+    for sandbox in vms:
+        assert_runs_on(second, sandbox)
+        assert sandbox.files.read("/w/note") == "kept"
+    # What was never read before comes from the disk that it began on.
+    assert vms[0].files.read("/built-by") == first.name
+    assert vms[1].files.read("/built") == "yes\n"
+
+    site.empty(second)
+    for sandbox in vms:
+        assert_runs_on(first, sandbox)
+        sandbox.kill()
+
+    sandbox = vm("base")
+    source, snapshot = site.cluster.owner(sandbox.sandbox_id), sandbox.create_snapshot()
+    sandbox.pause()
+    site.await_pause_stored(sandbox)
+    unstored = "SELECT id FROM saved_states EXCEPT SELECT subject FROM shelves WHERE serial > 0"
+    wait_until(lambda: not site.value(unstored), "the snapshot to be stored", timeout=180)
+    source.kill()
+    site.cluster.await_death(source)
+    for heir in sandbox.connect(timeout=900), e2b.Sandbox.create(snapshot.snapshot_id):
+        assert_runs_on(site.other(source), heir)
+        assert heir.files.read("/built-by") == source.name
+
+
+@pytest.mark.long
+def test_a_shelf_of_several_pages_is_swept(site):
+    volume = site.workspace(16)
+    shelf = site.shelf(volume.volume_id)
+    for number in range(1100):
+        site.bucket.write(shelf, f"1-{number:064x}", b"litter")
+    e2b.Volume.destroy(volume.volume_id)
+    wait_until(lambda: not site.bucket.names(shelf), "all of it to go", timeout=120)
+
+
+@pytest.mark.long
 def test_a_stalled_store_holds_up_no_writer(site):
     volume = site.workspace()
     holder = site.holder(volume)
@@ -394,13 +492,8 @@ def test_a_python_kernel_moves_to_a_node_with_another_build_of_its_template(clea
     sandbox.run_code("import numpy; drawn = numpy.arange(5)")
 
     second = cluster.add_node(*bucket.flags, start=False)
-    cache = own_cache(second.folder / "cache", second.name)
-    original = template_root("code-interpreter-v1").parent
-    own = cache / "templates" / original.name
-    own.unlink()
-    (own / "rootfs").mkdir(parents=True)  # empty, so only a fetched copy can serve
-    shutil.copy(original / "template.json", own)
-    second.flags += ("--cache", cache)
+    second.flags += ("--cache", own_cache(second.folder / "cache", second.name))
+    hollow_out(second.folder / "cache", "code-interpreter-v1")
     second.start()
     first.admin("node", "drain", first.name, timeout=700)
 

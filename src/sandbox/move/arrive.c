@@ -12,11 +12,12 @@
 #define ROUND_MS 1000
 #define RETRY_MS 5000
 
-#define CAN_BE_INHERITED                                   \
-    "cause = 0 AND depth >= $3 AND isolation <> $4"        \
-    " AND node IN (SELECT id FROM nodes WHERE state = $5)" \
-    " AND EXISTS (SELECT 1 FROM nodes WHERE id = $2 AND isolations <> 0)"
-#define INHERITANCE_ARGS STORE_INT(DEPTH_DISK), STORE_INT(ISOLATION_MICROVM), STORE_INT(NODE_DEAD)
+#define CAN_BE_INHERITED                                                                   \
+    "cause = 0 AND depth >= $3"                                                            \
+    " AND node IN (SELECT id FROM nodes WHERE state = $4)"                                 \
+    " AND EXISTS (SELECT 1 FROM nodes WHERE id = $2 AND (isolations >> CAST(isolation AS " \
+    "INTEGER)) & 1 = 1)"
+#define INHERITANCE_ARGS STORE_INT(DEPTH_DISK), STORE_INT(NODE_DEAD)
 
 static int adopt(struct sandboxes *all, const char *id, struct error *err)
 {

@@ -107,7 +107,7 @@ static void move_sandbox(struct drain *drain, struct slice id, bool has_mounts, 
 
     /* What can be done while it still runs comes first. */
     int r = choose_target(all, &sandbox->spec, has_mounts ? sandbox->team_id : NULL, &target, &err)
-                ?: root_publish(all->objects, sandbox->spec.template_name, &err)
+                ?: root_publish_ahead(all->objects, &sandbox->spec, &err)
                 ?: put_away(all, live, &err);
     if (r >= 0 && may_give)
         r = give(all, live, &target, &err);
@@ -125,16 +125,16 @@ static int move_sandboxes(struct drain *drain, bool with_mounts, bool may_give, 
 {
     _auto_rows_ struct store_rows ids = {0};
 
-    int r = store_query(drain->all->store,
-                        "SELECT id FROM sandboxes s WHERE node = $1 AND cause = 0 AND ready = 1"
-                        " AND CASE mounts WHEN '[]' THEN 0 ELSE 1 END = $2 AND isolation <> $3"
-                        " AND NOT EXISTS (SELECT 1 FROM tasks t WHERE t.id = s.payer_task_id AND "
-                        "t.status = 'running')"
-                        " AND NOT EXISTS (SELECT 1 FROM template_builds b WHERE b.sandbox_id = "
-                        "s.id AND b.status = $4)",
-                        STORE_ARGS(STORE_TEXT(node_self()), STORE_INT(with_mounts),
-                                   STORE_INT(ISOLATION_MICROVM), STORE_INT(BUILD_BUILDING)),
-                        &ids, err);
+    int r = store_query(
+        drain->all->store,
+        "SELECT id FROM sandboxes s WHERE node = $1 AND cause = 0 AND ready = 1"
+        " AND CASE mounts WHEN '[]' THEN 0 ELSE 1 END = $2"
+        " AND NOT EXISTS (SELECT 1 FROM tasks t WHERE t.id = s.payer_task_id AND "
+        "t.status = 'running')"
+        " AND NOT EXISTS (SELECT 1 FROM template_builds b WHERE b.sandbox_id = "
+        "s.id AND b.status = $3)",
+        STORE_ARGS(STORE_TEXT(node_self()), STORE_INT(with_mounts), STORE_INT(BUILD_BUILDING)),
+        &ids, err);
     for (size_t i = 0; i < ids.count; i++)
         move_sandbox(drain, store_row(&ids, i)->bytes, with_mounts, may_give);
     return r;
@@ -143,6 +143,7 @@ static int move_sandboxes(struct drain *drain, bool with_mounts, bool may_give, 
 static int move_workspaces(struct drain *drain, struct error *err)
 {
     _auto_rows_ struct store_rows rows = {0};
+    const struct sandbox_spec any = {.isolation = drain->all->instance->least_isolation};
 
     int r = store_query(drain->all->store,
                         "SELECT id, team_id FROM workspaces"
@@ -153,7 +154,7 @@ static int move_workspaces(struct drain *drain, struct error *err)
         struct node target;
         struct error one;
 
-        if ((choose_target(drain->all, &(struct sandbox_spec){0}, row[1].bytes.ptr, &target, &one)
+        if ((choose_target(drain->all, &any, row[1].bytes.ptr, &target, &one)
                  ?: tenure_hand_over(drain->all->workspaces, row[0].bytes.ptr, target.id, &one)) <
                 0 &&
             one.code != -ETXTBSY)

@@ -90,7 +90,9 @@ int revival_restore(struct sandboxes *all, const struct revival *revival, int64_
     if (r < 0)
         return explain(err);
 
-    if (!revival->has_memory && mount_plan_apply(all->workspaces, &revival->mounts, id, err) < 0) {
+    if (state_note_user(all->objects, revival->saved_id, id, err) < 0 ||
+        (!revival->has_memory &&
+         mount_plan_apply(all->workspaces, &revival->mounts, id, err) < 0)) {
         supervisor_discard(all->instance, id, &(struct sandbox_status){0}, &ignored);
         return err->code;
     }

@@ -198,9 +198,10 @@ int layer_export(const struct export_source *source, int tar_fd, struct error *e
     archive_write_set_bytes_per_block(job->tar, BLOCK_SIZE);
     archive_write_set_bytes_in_last_block(job->tar, 1);
 
-    int r = archive_write_open_fd(job->tar, tar_fd) == ARCHIVE_OK
-                ? write_children(job, open_folder_beneath(source->upper_fd, ".", 0), err)
-                : fail_writing(job, err);
+    int r = archive_write_open_fd(job->tar, tar_fd) != ARCHIVE_OK ? fail_writing(job, err)
+            : source->only
+                ? write_child(job, source->upper_fd, source->only, err)
+                : write_children(job, open_folder_beneath(source->upper_fd, ".", 0), err);
     if (r == 0 && archive_write_close(job->tar) != ARCHIVE_OK)
         r = fail_writing(job, err);
 

@@ -10,6 +10,7 @@ struct export_source {
     int upper_fd;  /* the overlay's upper folder */
     int merged_fd; /* the sandbox's root, for the contents of folders that were renamed */
     uid_t root_uid;
+    const char *only; /* one name in the upper folder, or NULL for all */
 };
 
 int layer_export(const struct export_source *source, int tar_fd, struct error *err);

@@ -92,7 +92,7 @@ int vm_restore(const struct saved_task *task, struct saved_image *image, struct 
     const bool with_memory = !(task->order->flags & SAVE_DISK_ONLY);
     const struct resumption resumption = {task, image};
     struct snapshot_recipe recipe = {image->manifest.template_root, .size = task->spec->size};
-    _auto_free_ char *store = snapshot_store(recipe.template_root);
+    _auto_free_ char *folder = snapshot_image_folder(recipe.template_root);
     _auto_close_ int line = -1;
 
     /* QEMU comes with CRIU, in a tree that the operator may have deleted for a newer one. */
@@ -102,7 +102,7 @@ int vm_restore(const struct saved_task *task, struct saved_image *image, struct 
     struct shell_order order = {
         .id = task->id,
         .plan = snapshot_plan(&recipe, with_memory ? VM_RESUME : VM_REBOOT),
-        .snapshot = store, /* for the template's image, which is all that it needs */
+        .snapshot = folder, /* for the template's image, which is all that it needs */
         .template_root = recipe.template_root,
         .fill_disk = fill_disk,
         .files = &resumption,

@@ -68,6 +68,13 @@ char *snapshot_store(const char *template_root)
     return xasprintf("%.*s/vm", (int)(strrchr(template_root, '/') - template_root), template_root);
 }
 
+char *snapshot_image_folder(const char *template_root)
+{
+    _auto_free_ char *store = snapshot_store(template_root);
+
+    return access(store, F_OK) == 0 ? take_ptr(&store) : xasprintf("%s/../0", template_root);
+}
+
 /* Takes `facts`. */
 static char *digest_of(char *facts)
 {

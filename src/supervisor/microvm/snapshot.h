@@ -23,6 +23,9 @@ struct vm_plan snapshot_plan(const struct snapshot_recipe *recipe, enum vm_erran
 
 /* FOLDER/vm, to be freed. */
 char *snapshot_store(const char *template_root);
+/* The folder that holds the disk of a root's VMs, to be freed. For a VM from another node, the root
+ * is a stack whose one layer has only the disk that its node made. */
+char *snapshot_image_folder(const char *template_root);
 /* The folder, to be freed, whether it exists or not. NULL while there is no tools tree. */
 char *snapshot_locate(const struct instance *instance, const struct snapshot_recipe *recipe);
 

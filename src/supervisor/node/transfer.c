@@ -15,13 +15,20 @@
 #include "supervisor/layers/export.h"
 #include "supervisor/layers/stack.h"
 #include "supervisor/layers/store.h"
+#include "supervisor/microvm/snapshot.h"
 #include "supervisor/saved/image.h"
 #include "supervisor/state.h"
 #include "supervisor/storage/workspace.h"
 
-/* A default template is a stack of no layers on itself. */
-static int read_root(const struct instance *instance, const struct supervisor_request *request,
-                     struct stack *ret_stack, struct error *err)
+/* What a sandbox lies on. A default template is a stack of no layers on itself, and so is a disk
+ * that was made here for VMs. */
+struct ground {
+    struct stack stack;
+    bool is_vm_disk;
+};
+
+static int read_ground(const struct instance *instance, const struct supervisor_request *request,
+                       struct ground *ground, struct error *err)
 {
     const char *name = request->spec.template_name;
     _auto_free_ char *root =
@@ -29,10 +36,12 @@ static int read_root(const struct instance *instance, const struct supervisor_re
 
     if (!root || access(root, F_OK) < 0)
         return fail(err, -ENOENT, "template '%s' not found", name);
-    if (stack_is_layered(root))
-        return stack_read(root, ret_stack, err);
-    *ret_stack = (struct stack){0};
-    slice_copy(slice_of(root), ret_stack->base, sizeof ret_stack->base);
+
+    _auto_free_ char *store = snapshot_store(root);
+    ground->is_vm_disk = request->spec.isolation == ISOLATION_MICROVM && access(store, F_OK) == 0;
+    if (stack_is_layered(root) && !ground->is_vm_disk)
+        return stack_read(root, &ground->stack, err);
+    slice_copy(slice_of(ground->is_vm_disk ? store : root), ground->stack.base, PATH_MAX);
     return 0;
 }
 
@@ -55,18 +64,38 @@ static int outline_base(struct stack *stack, struct root_outline *outline, struc
     return 0;
 }
 
+static int outline_vm_disk(struct stack *stack, struct root_outline *outline, struct error *err)
+{
+    _auto_free_ char *path = xasprintf("%s/" SNAPSHOT_ROOT_IMAGE, stack->base);
+    const bool is_default = !stack_is_layered(stack->base);
+    struct slice name = slice_of(basename(dirname(stack->base)));
+    struct stat file;
+
+    if (lstat(path, &file) < 0)
+        return fail_errno(err, "find the template's disk for VMs");
+    if (is_default && strrchr(name.ptr, '-')) /* its folder is NAME-RECIPE */
+        name.len = (size_t)(strrchr(name.ptr, '-') - name.ptr);
+    slice_copy(name, outline->base, sizeof outline->base);
+    (void)snprintf(outline->base_identity, sizeof outline->base_identity, "%s/vm@%lld.%09ld.%ju",
+                   outline->base, (long long)file.st_mtime, file.st_mtim.tv_nsec,
+                   (uintmax_t)file.st_ino);
+    return 0;
+}
+
 static int outline_root(const struct instance *instance, struct errand *errand, struct error *err)
 {
     _auto_free_ struct root_outline *outline = xcalloc(1, sizeof *outline);
-    struct stack stack;
+    struct ground ground = {0};
+    struct stack *stack = &ground.stack;
 
-    if (read_root(instance, errand->request, &stack, err) < 0 ||
-        (*stack.base && outline_base(&stack, outline, err) < 0))
+    if (read_ground(instance, errand->request, &ground, err) < 0 ||
+        (*stack->base &&
+         (ground.is_vm_disk ? outline_vm_disk : outline_base)(stack, outline, err) < 0))
         return err->code;
-    if (*stack.folder)
-        slice_copy(slice_of(basename(stack.folder)), outline->name, sizeof outline->name);
-    for (size_t i = 0; i < stack.layer_count && i < TEMPLATE_LAYERS_MAX; i++) {
-        _auto_free_ char *link = xasprintf("%s/%zu", stack.folder, i);
+    if (*stack->folder)
+        slice_copy(slice_of(basename(stack->folder)), outline->name, sizeof outline->name);
+    for (size_t i = 0; i < stack->layer_count && i < TEMPLATE_LAYERS_MAX; i++) {
+        _auto_free_ char *link = xasprintf("%s/%zu", stack->folder, i);
         if (!layer_link_read(AT_FDCWD, link, outline->layers[outline->layer_count++]))
             return fail_errno(err, "read the template");
     }
@@ -81,19 +110,21 @@ static int export_root(const struct instance *instance, struct errand *errand, s
 {
     const char *id = errand->request->layer.id;
     _auto_free_ char *folder = layer_store_path(instance, "layers", id);
-    struct stack stack;
+    struct ground ground = {0};
 
     if (*id && !layer_id_is_valid(id))
         return fail(err, -EINVAL, "the id of the layer is malformed");
-    if (read_root(instance, errand->request, &stack, err) < 0)
+    if (read_ground(instance, errand->request, &ground, err) < 0)
         return err->code;
 
-    _auto_free_ char *path = *id ? xasprintf("%s/tree", folder) : xstrdup(stack.base);
+    _auto_free_ char *path = *id ? xasprintf("%s/tree", folder) : xstrdup(ground.stack.base);
     _auto_close_ int tree = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     errand->result_fd = open(instance->data, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (tree < 0 || errand->result_fd < 0)
         return fail_errno(err, "export a layer");
-    return layer_export(&(struct export_source){tree, tree}, errand->result_fd, err);
+
+    const char *only = ground.is_vm_disk && !*id ? SNAPSHOT_ROOT_IMAGE : NULL;
+    return layer_export(&(struct export_source){tree, tree, .only = only}, errand->result_fd, err);
 }
 
 static struct voucher voucher_for_state(const struct instance *instance,
