@@ -10,6 +10,7 @@ configure_file(
   input: 'apparmor.in', output: 'apparmor', configuration: paths, install_dir: shared / 'areia',
 )
 install_data('areia.conf', install_dir: shared / 'areia')
+install_subdir('nomad', install_dir: shared / 'areia')
 
 foreach generated : [
   ['areia.1', get_option('mandir') / 'man1', ['manual-page']],

@@ -1,5 +1,6 @@
 """Fixtures for every suite: servers, networks and sandboxes, all real."""
 
+import json
 import os
 import signal
 import subprocess
@@ -10,7 +11,7 @@ import e2b_code_interpreter
 import pytest
 
 from harness import CACHE, ROOT, Network, Server, template_root
-from harness.cluster import Cluster
+from harness.cluster import Cluster, Entrance
 from harness.server import TEST_ON
 
 FULL_TEMPLATE = "code-interpreter-full"
@@ -61,7 +62,9 @@ def start_server(stack, *flags, **options):
 
 
 def start_cluster(stack):
-    """Returns a gateway that owns nothing, in front of two nodes."""
+    """Returns a gateway that owns nothing, in front of two nodes, or else the one given."""
+    if given := os.environ.get("AREIA_TEST_GATEWAY"):
+        return stack.enter_context(closing(Entrance(json.loads(given))))
     cluster = stack.enter_context(closing(Cluster()))
     running_servers.extend(
         [cluster.add_node("--gateway-only"), cluster.add_node(), cluster.add_node()]

@@ -15,6 +15,11 @@ variable "domain" {
   type        = string
 }
 
+variable "object_store" {
+  description = "https://HOST/BUCKET[/PREFIX]. Its key is the item object_store_credentials"
+  default     = ""
+}
+
 variable "data" {
   default = "/var/lib/areia"
 }
@@ -97,6 +102,9 @@ job "areia" {
           "--node-address", "${NOMAD_ADDR_peers}",
           "--seed-file", "${NOMAD_SECRETS_DIR}/seed",
           "--master-key-file", "${NOMAD_SECRETS_DIR}/master.key",
+          ], var.object_store == "" ? [] : [
+          "--object-store", var.object_store,
+          "--object-store-credentials", "${NOMAD_SECRETS_DIR}/object-store",
         ], var.flags)
       }
 
@@ -139,6 +147,12 @@ job "areia" {
         destination = "secrets/master.key"
         perms       = "0600"
         data        = "{{ with nomadVar \"nomad/jobs/areia\" }}{{ .master_key }}{{ end }}"
+      }
+
+      template {
+        destination = "secrets/object-store"
+        perms       = "0600"
+        data        = "{{ with nomadVar \"nomad/jobs/areia\" }}{{ .object_store_credentials }}{{ end }}"
       }
 
       # Only what Nomad sets aside: the server has left the cgroup that would enforce it.

@@ -4,3 +4,13 @@ plugin "raw_exec" {
     enabled = true
   }
 }
+
+# By default Nomad kills a task whose variables it could not read for five minutes, so an outage of
+# its servers would end every node. This holds for all jobs on the client.
+client {
+  template {
+    nomad_retry {
+      attempts = 0
+    }
+  }
+}

@@ -161,6 +161,23 @@ def test_an_mcp_session_keeps_its_sandbox_through_any_gateway(cluster, team):
         reply = call(node, "tools/call", session, name="run_command", arguments=command)
         assert "x" * count in reply.json()["result"]["content"][0]["text"]
 
+    [listed] = team.request("GET", "/v2/sandboxes").json()
+    path = f"/sandboxes/{listed['sandboxID']}"
+    owner = cluster.owner(listed["sandboxID"])
+    other = next(worker for worker in cluster.nodes[1:] if worker is not owner)
+    with ThreadPoolExecutor() as pool:
+        endless = {"command": "sleep 900", "timeout": 300}
+        running = pool.submit(
+            call, other, "tools/call", session, name="run_command", arguments=endless
+        )
+        cancel = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}
+        wait_until(
+            lambda: team.request("POST", "/mcp", None, session, json=cancel) and running.done()
+        )
+        assert "result" not in running.result().text
+    assert team.request("DELETE", "/mcp", None, session).is_success
+    assert team.request("GET", path).status_code == 404
+
 
 def test_a_task_is_followed_through_any_gateway(cluster, team, cleanup):
     worker = cluster.nodes[1]

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -12,12 +13,21 @@ from typing import Any
 
 from harness.network import Network
 from harness.postgres import Postgres
-from harness.project import AREIA
+from harness.project import AREIA, ROOT
 from harness.server import Server
 from harness.waiting import wait_until
 
 HUB_ADDRESS = "10.77.0.1"
 SUBNET = "10.77.0.0/16"
+
+
+def run_tests(on: str, *arguments: str, **environ: str) -> None:
+    """Other tests, with that value of AREIA_TEST_ON."""
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments]
+    environ = {**os.environ, "AREIA_TEST_ON": on, **environ}
+    done = subprocess.run(command, cwd=ROOT, env=environ, text=True, capture_output=True)
+    assert done.returncode == 0, done.stdout[-8000:]
+    print(done.stdout.splitlines()[-1])
 
 
 class Node(Server):
@@ -53,6 +63,16 @@ class Node(Server):
         os.kill(gateway, signal.SIGSTOP)
         self.terminate(signal.SIGKILL)
         self.admin("stop", "--force")
+
+
+class Entrance(Server):
+    """A node that another process runs. `env` is what `areia env` printed there."""
+
+    def __init__(self, env: dict[str, str]) -> None:
+        super().__init__()
+        self.env, self.url = env, env["E2B_API_URL"]
+        self.port = int(self.url.rpartition(":")[2])
+        self._http.base_url = self.url
 
 
 class Cluster:

@@ -8,12 +8,14 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from harness.cluster import HUB_ADDRESS, Cluster, Node
 from harness.network import Network
 from harness.project import AREIA, CACHE, ROOT
+from harness.seaweed import Seaweed
 from harness.waiting import wait_until
 
 NOMAD = Path(os.environ.get("AREIA_DEV", "/var/cache/areia-dev"), "cluster/bin/nomad")
@@ -55,12 +57,25 @@ def own_cgroups() -> dict[Path, Path]:
     return found
 
 
-def remove_cgroup(group: Path) -> bool:
-    """Nomad's helpers outlive it. Everything in here descends from the agent that we started."""
-    for folder, _, _ in os.walk(group, topdown=False):
+def signal_all(group: Path, number: int) -> int:
+    """Everything in here descends from an agent that we started. Returns how many there were."""
+    count = 0
+    for folder, _, _ in os.walk(group):
         with suppress(OSError):
             for pid in Path(folder, "cgroup.procs").read_text().split():
-                os.kill(int(pid), signal.SIGKILL)
+                count += 1
+                with suppress(ProcessLookupError):
+                    os.kill(int(pid), number)
+    return count
+
+
+def remove_cgroup(group: Path) -> bool:
+    """Nomad's helpers outlive it."""
+    signal_all(group, signal.SIGKILL)
+    for folder, _, _ in os.walk(group, topdown=False):
+        with suppress(OSError):
+            if (state := Path(folder, "freezer.state")).exists():
+                state.write_text("THAWED")  # or they cannot die
             os.rmdir(folder)
     return not group.exists()
 
@@ -68,9 +83,10 @@ def remove_cgroup(group: Path) -> bool:
 class Nomad:
     """A server on the hub, and a client on each node, which must not have been started."""
 
-    def __init__(self, cluster: Cluster) -> None:
-        self.cluster = cluster
+    def __init__(self, cluster: Cluster, bucket: Seaweed | None = None, *flags: str) -> None:
+        self.cluster, self.bucket, self.flags = cluster, bucket, flags
         self._owned = ExitStack()
+        self._agents: dict[str, subprocess.Popen[bytes]] = {}
         self.folder = Path(tempfile.mkdtemp(prefix="areia-nomad-", dir="/var/tmp"))
         self._owned.callback(shutil.rmtree, self.folder)
 
@@ -78,22 +94,68 @@ class Nomad:
         server = {"server": {"enabled": True, "bootstrap_expect": 1}}
         self._start_agent("hub", self.cluster.hub, HUB_ADDRESS, server, [])
         for node in self.cluster.nodes:
-            self._start_client(node)
+            for group in self._cgroups(node).values():
+                self._owned.callback(wait_until, partial(remove_cgroup, group))
+            self.power_on(node)
+            self._owned.callback(self._stop_areia, node)
         wait_until(self._all_are_ready, "Nomad's clients", timeout=120)
         items = [f"seed=@{self.cluster.seed}", f"master_key=@{self.cluster.master_key}"]
-        put = [
-            "var",
-            "put",
-            "-out=json",
-            "nomad/jobs/areia",
-            f"database={self.cluster.url}",
-            *items,
-        ]
+        items += [f"database={self.cluster.url}"]
+        items += [f"object_store_credentials=@{self.bucket.credentials}"] if self.bucket else []
+        put = ["var", "put", "-out=json", "nomad/jobs/areia", *items]
         wait_until(lambda: self.run(*put, check=False), "Nomad's keyring", timeout=60)
         self._owned.callback(self.run, "job", "stop", "-detach", "areia", check=False)
 
     def close(self) -> None:
         self._owned.close()
+
+    def power_on(self, node: Node) -> None:
+        client = {
+            "enabled": True,
+            "servers": [HUB_ADDRESS],
+            "network_interface": "eth1",
+            "cpu_total_compute": 2000,
+            "options": CLIENT_OPTIONS,
+            # So that an outage of the server soon counts as a long one.
+            "template": {"nomad_retry": {"backoff": "50ms", "max_backoff": "50ms"}},
+            "meta": {"areia_data": str(node.data)},
+        }
+        self._start_agent(node.name, node.host, node.address, {"client": client}, self._jail(node))
+
+    def power_off(self, node: Node) -> None:
+        """Nomad, Areia and the sandboxes there end at once, and only their files are left."""
+        node.partition()
+        groups = self._cgroups(node).values()
+        for group in groups:
+            signal_all(group, signal.SIGSTOP)
+        wait_until(lambda: all(list(map(remove_cgroup, groups))), "its processes to end", 120)
+        self._agents[node.name].wait()
+        node.heal()
+
+    def end_server(self) -> None:
+        self._end_agent("hub")
+
+    def agent_log(self, node: Node) -> str:
+        return (self.folder / f"{node.name}.log").read_text()
+
+    def supervisor_pid(self, node: Node) -> int:
+        """Or 0."""
+        pattern = rf"^\S+ serve --data {node.data} "
+        return int(subprocess.run(["pgrep", "-of", pattern], capture_output=True).stdout or 0)
+
+    def log(self, node: Node) -> str:
+        files = sorted((self.folder / node.name).glob("alloc/*/alloc/logs/serve.stderr.*"))
+        return "".join(sorted(file.read_text(errors="replace") for file in files))
+
+    def await_release(self, version: int) -> None:
+        def count_healthy() -> int:
+            return sum(
+                allocation["JobVersion"] == version
+                and bool((allocation.get("DeploymentStatus") or {}).get("Healthy"))
+                for allocation in self.get("/v1/job/areia/allocations")
+            )
+
+        wait_until(lambda: count_healthy() == len(self.cluster.nodes), "the release", timeout=300)
 
     def run(self, *args: str | Path, check: bool = True) -> str:
         with self.cluster.hub.entered():
@@ -115,7 +177,8 @@ class Nomad:
             "domain": f"localhost:{port}",
             "port": port,
             "data": "${meta.areia_data}",
-            "flags": json.dumps(["--cache", str(CACHE), "--pool", "0"]),
+            "flags": json.dumps(["--cache", str(CACHE), "--pool", "0", *self.flags]),
+            "object_store": self.bucket.url if self.bucket else "",
         }
         options = [f"-var={name}={value}" for name, value in variables.items()]
         self.run("job", "run", "-detach", *options, ROOT / "deploy/nomad/areia.nomad.hcl")
@@ -126,43 +189,45 @@ class Nomad:
 
     def _start_agent(
         self, name: str, host: Network, address: str, role: dict[str, Any], prefix: Sequence[str]
-    ) -> int:
+    ) -> None:
         config = self.folder / f"{name}.json"
         place = {"name": name, "data_dir": str(self.folder / name), "bind_addr": address}
         config.write_text(json.dumps(QUIET | place | role))
         command: list[str | Path] = [*prefix, NOMAD, "agent", "-config", config]
         command += ["-config", ROOT / "deploy/nomad/client.hcl"]
-        with (self.folder / f"{name}.log").open("wb") as log, host.entered():
+        with (self.folder / f"{name}.log").open("ab") as log, host.entered():
             agent = subprocess.Popen(command, env=ENVIRON, stdout=log, stderr=log)
-        self._owned.callback(agent.wait)
-        self._owned.callback(agent.kill)
-        return agent.pid
+        if name not in self._agents:
+            self._owned.callback(self._end_agent, name)
+        self._agents[name] = agent
 
-    def _confinement(self, node: Node) -> list[str]:
+    def _end_agent(self, name: str) -> None:
+        self._agents[name].kill()
+        self._agents[name].wait()
+
+    def _cgroups(self, node: Node) -> dict[Path, Path]:
+        name = f"{self.folder.name}-{node.name}"
+        return {mount: own / name for mount, own in own_cgroups().items()}
+
+    def _jail(self, node: Node) -> list[str]:
         """What to put before a command, for it to see only new cgroups of its own."""
         joins, mounts = ["set -e"], ["set -e"]
-        for mount, own in own_cgroups().items():
-            group = own / f"{self.folder.name}-{node.name}"
-            group.mkdir()
-            self._owned.callback(wait_until, lambda group=group: remove_cgroup(group))
+        for mount, group in self._cgroups(node).items():
+            group.mkdir(exist_ok=True)
             for name in ("cpuset.cpus", "cpuset.mems") if "cpuset" in mount.name else ():
-                (group / name).write_text((own / name).read_text())
+                (group / name).write_text((group.parent / name).read_text())
             joins.append(f"echo $$ > {group}/cgroup.procs")
             mounts.append(f"mount --bind {group} {mount}")
         join, enter = ("; ".join([*steps, 'exec "$@"']) for steps in (joins, mounts))
         return ["sh", "-c", join, "sh", "unshare", "--cgroup", "--mount", "sh", "-c", enter, "sh"]
 
-    def _start_client(self, node: Node) -> None:
-        client = {
-            "enabled": True,
-            "servers": [HUB_ADDRESS],
-            "network_interface": "eth1",
-            "cpu_total_compute": 2000,
-            "options": CLIENT_OPTIONS,
-            "meta": {"areia_data": str(node.data)},
-        }
-        prefix = self._confinement(node)
-        pid = self._start_agent(node.name, node.host, node.address, {"client": client}, prefix)
-        inside = ["nsenter", f"--target={pid}", "--mount", "--cgroup"]
+    def _stop_areia(self, node: Node) -> None:
+        if self._agents[node.name].poll() is not None:
+            self.power_on(node)
+            wait_until(lambda: self._runs_nomad(node))
+        inside = ["nsenter", f"--target={self._agents[node.name].pid}", "--mount", "--cgroup"]
         stop = [*inside, str(AREIA), "stop", "--force", "--data", str(node.data)]
-        self._owned.callback(subprocess.run, stop, env=ENVIRON, timeout=120)
+        subprocess.run(stop, env=ENVIRON, timeout=120)
+
+    def _runs_nomad(self, node: Node) -> bool:
+        return Path(f"/proc/{self._agents[node.name].pid}/exe").samefile(NOMAD)
