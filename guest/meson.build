@@ -59,7 +59,7 @@ foreach folder, name : {'vm/monitor': 'areia-monitor', 'vm/init': 'areia-vm-init
 endforeach
 
 guest_programs += shared_module(
-  'areia-warmfork', 'zygote/warmfork.c', '../src/confine/confine.c',
+  'areia-warmfork', 'zygote/warmfork.c', 'zygote/arenas.c', '../src/confine/confine.c',
   include_directories: includes, link_with: foundation,
   gnu_symbol_visibility: 'hidden', link_args: ['-Wl,--exclude-libs,ALL'],
 )

@@ -46,6 +46,7 @@ def fork_for_each_sandbox() -> None:
 if __name__ == "__main__":
     # The operator's list for a trusted template: "a,b.c". A cell must not find it in sys.argv.
     preload = sys.argv.pop() if len(sys.argv) > 1 else ""
+    sharing.lay_arenas_together(ctypes.CDLL(WARM_FORK_LIBRARY))
     warm_kernel = prepare([name for name in preload.split(",") if name])
     fork_for_each_sandbox()
     warm_kernel.serve(Channel())

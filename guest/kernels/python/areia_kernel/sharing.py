@@ -83,6 +83,14 @@ def _use_huge_pages() -> None:
                 madvise(page, HUGE_PAGE, MADV_COLLAPSE)  # Where it fails, forks are only slower.
 
 
+def lay_arenas_together(library: ctypes.CDLL) -> None:
+    """So that they fill huge pages: see guest/zygote/arenas.c."""
+    allocator = (ctypes.c_void_p * 3)()  # PyObjectArenaAllocator: context, allocate, free
+    ctypes.pythonapi.PyObject_GetArenaAllocator(allocator)
+    allocator[1] = ctypes.cast(library.areia_arena_allocate, ctypes.c_void_p)
+    ctypes.pythonapi.PyObject_SetArenaAllocator(allocator)
+
+
 def freeze_heap() -> None:
     gc.collect()
     if sys.version_info[:2] in IMMORTAL_VERSIONS:
