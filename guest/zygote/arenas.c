@@ -27,8 +27,8 @@ void *areia_arena_allocate(void *context, size_t size)
     static char *next;
 
     (void)context;
-    char *arena = mmap(next ?: find_gap(), size, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *arena =
+        mmap(next ?: find_gap(), size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (arena == MAP_FAILED)
         return NULL;
     next = arena + size;

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from unittest import mock
 
-from areia_kernel import libraries
+from areia_kernel import hot_code, libraries
 from areia_kernel.channel import Request
 from areia_kernel.kernel import Kernel
 from areia_kernel.tables import profile
@@ -19,6 +19,8 @@ CHART_ROUNDS = 2
 
 SHELL_CELLS = ("x = 20\nx + 1", "print(end='')", "{'a': [1, 2.5, 'b']}", "display('text')")
 RARE_SHELL_CELLS = ("import asyncio\nawait asyncio.sleep(0)", "%pwd")
+
+FRAME_CELL = 'frame = pd.DataFrame({"n": [1, 2], "x": [0.5, 1]})\nframe["n"].sum()'
 
 TABLE_CELL = """
 import io
@@ -67,6 +69,13 @@ def _run(kernel: Kernel, *cells: str) -> None:
             outcome.raise_error()
 
 
+def _wait_as_between_cells(kernel: Kernel) -> None:
+    kernel.loop.close()
+    readable = os.eventfd(1)
+    kernel.loop.run_until_readable(readable)
+    os.close(readable)
+
+
 def _import_matplotlib() -> None:
     """It insists on writable folders. They will be, in a sandbox."""
     with (
@@ -82,7 +91,7 @@ def _import_matplotlib() -> None:
 def rehearse_shell(kernel: Kernel) -> None:
     with kernel.shell.leaving_no_trace(), contextlib.closing(kernel.loop):
         kernel.run(Request(verb="run", count=1, code="def fail():\n    1 / 0\nfail()"))
-        _run(kernel, *RARE_SHELL_CELLS, *SHELL_CELLS * SHELL_ROUNDS)
+        _run(kernel, *RARE_SHELL_CELLS, *SHELL_CELLS)
     profile.rehearse()
 
 
@@ -93,8 +102,14 @@ def rehearse_libraries(kernel: Kernel) -> None:
     _import_matplotlib()
 
     with kernel.shell.leaving_no_trace(), contextlib.closing(kernel.loop):
-        _run(kernel, TABLE_CELL, CHART_CELL, RARE_CHART_CELL)
-        _run(kernel, *[CHART_CELL] * (CHART_ROUNDS - 1), *[TABLE_CELL] * (TABLE_ROUNDS - 1))
+        _run(kernel, TABLE_CELL, FRAME_CELL, CHART_CELL, RARE_CHART_CELL)
+        with hot_code.packing():
+            _wait_as_between_cells(kernel)
+            _run(kernel, *SHELL_CELLS, FRAME_CELL, TABLE_CELL, CHART_CELL)  # the commonest first
+        _run(kernel, *[CHART_CELL] * CHART_ROUNDS, *[TABLE_CELL] * TABLE_ROUNDS)
+        for _ in range(SHELL_ROUNDS):
+            _wait_as_between_cells(kernel)
+            _run(kernel, FRAME_CELL, *SHELL_CELLS)
 
     sys.modules["matplotlib.font_manager"]._get_font.cache_clear()  # holds open files
     sys.modules["pandas.plotting._core"]._backends.clear()  # holds this matplotlib

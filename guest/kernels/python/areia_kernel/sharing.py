@@ -42,7 +42,7 @@ def _make_immortal() -> None:
             pending.extend(_referents(value))
 
 
-def _fill_gaps() -> None:
+def _fill_gaps_of_python() -> None:
     """Uses up the free blocks between old objects, so that new ones lie together."""
     allocate = ctypes.pythonapi.PyObject_Malloc
     allocate.restype = ctypes.c_size_t
@@ -71,6 +71,11 @@ def _fill_gaps_of_c() -> None:
             pass
 
 
+def fill_gaps() -> None:
+    _fill_gaps_of_python()
+    _fill_gaps_of_c()
+
+
 def _use_huge_pages() -> None:
     """A fork then copies one page-table entry for 512. A write still copies one small page."""
     madvise = ctypes.CDLL(None).madvise
@@ -92,10 +97,10 @@ def lay_arenas_together(library: ctypes.CDLL) -> None:
 
 
 def freeze_heap() -> None:
+    sys._clear_type_cache()  # It alone holds many names, which a child would free one by one.
     gc.collect()
     if sys.version_info[:2] in IMMORTAL_VERSIONS:
         _make_immortal()
     gc.freeze()
-    _fill_gaps()
-    _fill_gaps_of_c()
+    fill_gaps()
     _use_huge_pages()
