@@ -20,7 +20,8 @@ CORES = len(os.sched_getaffinity(0))
 CHURN_PARTS = 10
 DRIFT = TimesAtMost(1.1)
 MIB_EACH_AT_MOST = 8  # to refuse a machine that is too small
-IDLE_S = 10  # two rounds of the metrics
+SETTLING_S = 15  # for the metrics to find every sandbox idle
+IDLE_S = 60  # they then measure each once
 
 
 def _sum(sandbox: Sandbox) -> None:
@@ -141,9 +142,9 @@ def _cpu_seconds(server: Server) -> float:
     raise RuntimeError("the sandboxes' cgroup was not found")
 
 
-def _idle_ms_per_second(server: Server) -> float:
+def _idle_ms_per_second(server: Server, seconds: float) -> float:
     before, started = _cpu_seconds(server), time.monotonic()
-    time.sleep(IDLE_S)
+    time.sleep(seconds)
     elapsed = time.monotonic() - started
     return (_cpu_seconds(server) - before) / elapsed * 1000
 
@@ -166,8 +167,8 @@ def crowd(bench: Bench) -> Iterator[Comparison]:
 
         creates = [milliseconds(add) for _ in range(count)]
         each = (before - memory.available_mib()) / count
-        time.sleep(IDLE_S / 2)  # for every sandbox's first sample
-        idle = _idle_ms_per_second(server)
+        time.sleep(bench.count(SETTLING_S, 0))
+        idle = _idle_ms_per_second(server, bench.count(IDLE_S))
         for number, sandbox in enumerate(sandboxes, 1):
             expect(sandbox.run_cell("mine")["text"], str(number))
 

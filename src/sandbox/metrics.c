@@ -9,6 +9,8 @@
 #include "sandbox/journal.h"
 
 #define BASIS_POINTS 10000
+/* Measuring a thousand idle sandboxes in every round would take 5% of a core. */
+#define REST_MS (60000 - METRICS_INTERVAL_MS / 2)
 
 static int64_t cpu_basis_points(const struct live *live, uint64_t cpu_ns, int64_t now_ms)
 {
@@ -30,13 +32,15 @@ static int append_sample(struct sandboxes *all, struct live *live,
         clock_unix_ms(), cpu_basis_points(live, usage->cpu_ns, now_ms), usage->memory_bytes,
         usage->memory_cache_bytes, usage->disk_used_bytes, usage->disk_total_bytes);
 
+    live->is_resting = live->sampled && LIST_EMPTY(&live->attachments) &&
+                       cpu_basis_points(live, usage->cpu_ns, now_ms) == 0;
     live->cpu_since_ms = now_ms;
     live->cpu_ns = usage->cpu_ns;
     live->sampled = true;
     return journal_append(all->journal_fd, live->sandbox.id, JOURNAL_METRICS, slice_of(line), err);
 }
 
-void metrics_sample(struct sandboxes *all, struct live *live)
+static void take_sample(struct sandboxes *all, struct live *live)
 {
     struct sandbox_status status = {0};
     struct error err;
@@ -49,6 +53,19 @@ void metrics_sample(struct sandboxes *all, struct live *live)
         log_warning("measure %s: %s", live->sandbox.id, err.message);
 }
 
+static bool has_rested(struct live *live, int64_t duration_ms)
+{
+    WITH_LOCK(&live->lock);
+
+    return live->is_resting && clock_now_ms() - live->cpu_since_ms >= duration_ms;
+}
+
+void metrics_sample(struct sandboxes *all, struct live *live)
+{
+    if (!live->is_resting || has_rested(live, REST_MS))
+        take_sample(all, live);
+}
+
 static int read_journal(struct sandboxes *all, const char *id, struct buffer *samples,
                         struct error *err)
 {
@@ -56,8 +73,8 @@ static int read_journal(struct sandboxes *all, const char *id, struct buffer *sa
     if (!live)
         return journal_read(all->journal_fd, id, JOURNAL_METRICS, samples, err);
 
-    if (!live->sampled)
-        metrics_sample(all, live);
+    if (!live->sampled || has_rested(live, METRICS_INTERVAL_MS))
+        take_sample(all, live);
     WITH_LOCK(&live->lock);
     return journal_read(all->journal_fd, id, JOURNAL_METRICS, samples, err);
 }

@@ -21,4 +21,5 @@ bool metrics_next(struct slice *samples, struct metric *ret_metric);
 /* For the lifecycle. */
 struct live;
 
+/* For each round. It passes over most of them for an idle sandbox. */
 void metrics_sample(struct sandboxes *all, struct live *live);

@@ -46,6 +46,7 @@ struct live {
     int64_t log_spent_ms; /* see BURST_LINES */
     size_t lines_dropped;
     _Atomic bool sampled;
+    _Atomic bool is_resting; /* its last sample found it idle, and no request has come since */
     int64_t cpu_since_ms;
     uint64_t cpu_ns;
 };

@@ -10,6 +10,7 @@ int sandbox_attach(const struct sandbox *sandbox, int fd, struct attachment *att
 
     if (sandbox_is_paused(sandbox))
         return fail_sandbox_paused(err, sandbox->id);
+    live->is_resting = false;
     attachment->sandbox = sandbox;
     attachment->fd = fd;
     LIST_INSERT_HEAD(&live->attachments, attachment, link);
