@@ -15,7 +15,7 @@ def samples_of(server, sandbox):
 def test_an_idle_sandbox_is_passed_over_until_it_is_used(make_server, make_sandbox):
     server = make_server()
     idle, read, attended = make_sandbox(), make_sandbox(), make_sandbox()
-    attended.commands.run("sleep 600", background=True, timeout=0)
+    stream = attended.commands.run("sleep 600", background=True, timeout=0)
 
     def rounds():
         return samples_of(server, attended)
@@ -28,3 +28,4 @@ def test_an_idle_sandbox_is_passed_over_until_it_is_used(make_server, make_sandb
     idle.commands.run("true")
     wait_until(lambda: samples_of(server, idle) > before, "its next sample", 120)
     assert rounds() - began < 5
+    stream.disconnect()
