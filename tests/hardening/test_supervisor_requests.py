@@ -1,5 +1,7 @@
 """The supervisor checks every request for itself, and outlives the bad ones."""
 
+import os
+import random
 import socket
 from contextlib import ExitStack, closing
 
@@ -152,6 +154,38 @@ def test_each_kind_refuses_bad_arguments(wire, running):
         for case in cases
     ]
     assert not "\n".join(str(answer) for answer in answers if answer[2] not in refusals)
+
+
+def files_of(server):
+    folders = "layers", "saved", "workspaces"
+    return {path for name in folders for path in (server.data / name).rglob("*")}
+
+
+def test_each_kind_that_reads_a_descriptor_refuses_a_bad_one(lab, wire, tmp_path, cleanup):
+    fields = {"spec.template_name": "base", "workspace.id": ABSENT, "saved.id": ABSENT}
+    fields |= {"layer.id": "0" * 64, "layer.holder": "h"}
+    (tmp_path / "noise").write_bytes(random.Random(1).randbytes(1 << 16))
+    ended, writer = os.pipe()
+    os.close(writer)
+    fds = {"folder": os.open(tmp_path, os.O_RDONLY), "pipe": ended}
+    for name, flags in ("noise", os.O_RDONLY), ("unreadable", os.O_WRONLY), ("handle", os.O_PATH):
+        fds[name] = os.open(tmp_path / "noise", flags)
+    for fd in fds.values():
+        cleanup.callback(os.close, fd)
+
+    before, refusals = files_of(lab[0]), {"EBADF", "EBADMSG", "EINVAL", "EISDIR", "EUCLEAN"}
+    for kind in "LAYER_UNPACK", "TEMPLATE_DEFINE", "WORKSPACE_IMPORT", "SAVED_IMPORT":
+        for name, fd in fds.items():
+            assert wire.ask(wire.pack(kind, fields), fds=[fd]) in refusals, (kind, name)
+    assert files_of(lab[0]) == before
+
+
+def test_a_removal_touches_nothing_for_a_name_that_is_no_templates(lab, wire):
+    before = files_of(lab[0])
+    for name in *NAMES, "base", "../layers", "../../../saved":
+        assert wire.ask(wire.pack("TEMPLATE_REMOVE", {"spec.template_name": name})) == "ok"
+    assert wire.ask(wire.pack("LAYERS_COLLECT", {})) == "ok"
+    assert files_of(lab[0]) == before
 
 
 def test_callers_that_say_nothing_hold_up_nobody(wire, running):
