@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/clock_jump.h"
 #include "base/log.h"
 #include "builder/build.h"
 #include "builder/upload.h"
@@ -19,7 +20,7 @@
 /* A template's latest build stays, because it gives the template its status. */
 static int expire_rows(const struct builder_setup *setup, struct error *err)
 {
-    int64_t now = clock_unix_ms();
+    int64_t now = clock_cautious_unix_ms();
 
     if (store_run(setup->store,
                   "UPDATE template_builds SET status = $1, reason = 'it was never started',"
@@ -69,7 +70,7 @@ static int tidy(struct builder *builder, struct error *err)
         return err->code;
     if (freed)
         log_info("freed %" PRIu64 " MiB of unused layers", freed >> 20);
-    uploads_expire(setup->instance, clock_unix_ms() - idle_ms - WAITING_MAX_MS);
+    uploads_expire(setup->instance, clock_cautious_unix_ms() - idle_ms - WAITING_MAX_MS);
     return 0;
 }
 

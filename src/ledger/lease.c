@@ -89,6 +89,14 @@ int lease_renew(const struct ledger *ledger, const struct lease *lease, int64_t 
     return 0;
 }
 
+int lease_shift(const struct ledger *ledger, const char *sandbox_id, int64_t jump_ms,
+                struct error *err)
+{
+    return store_run(ledger->store,
+                     "UPDATE credit_holds SET since_ms = since_ms + $2 WHERE id = $1",
+                     STORE_ARGS(STORE_TEXT(sandbox_id), STORE_INT(jump_ms)), err);
+}
+
 static int end(struct store *store, const char *sandbox_id, int64_t unix_ms, struct error *err)
 {
     struct hold hold = {0};

@@ -21,6 +21,10 @@ struct lease {
 int lease_renew(const struct ledger *ledger, const struct lease *lease, int64_t now_unix_ms,
                 int64_t *ret_until_unix_ms, struct error *err);
 
+/* For when the wall clock has jumped by this much. */
+int lease_shift(const struct ledger *ledger, const char *sandbox_id, int64_t jump_ms,
+                struct error *err);
+
 /* Charges the time until `unix_ms`, and frees the rest. Returns 1 if the lease had run out by
  * then, and 0 if it had not or if there is none. */
 int lease_end(const struct ledger *ledger, const char *sandbox_id, int64_t unix_ms,

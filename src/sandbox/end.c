@@ -178,28 +178,13 @@ void sandbox_discard(struct sandboxes *all, const char *id)
         log_warning("%s", err.message);
 }
 
-int sandbox_move_deadline(struct sandboxes *all, const struct sandbox *sandbox, int64_t timeout_s,
-                          enum timeout_change change, struct error *err)
-{
-    struct live *live = live_of(sandbox);
-    int64_t deadline = clock_unix_ms() + 1000 * timeout_s;
-    WITH_LOCK(&live->lock);
-
-    if (change == TIMEOUT_EXTEND && deadline < live->deadline_unix_ms)
-        deadline = live->deadline_unix_ms;
-    if (meter_set_deadline(all, live, deadline, err) < 0)
-        return err->code;
-    live->deadline_unix_ms = deadline;
-    return record_set_deadline(all->store, sandbox->id, deadline, err) < 0 ? err->code : 0;
-}
-
 int sandbox_set_timeout(struct sandboxes *all, const struct sandbox *sandbox, int64_t timeout_s,
                         enum timeout_change change, struct error *err)
 {
     struct live *live = live_of(sandbox);
     WITH_LOCK(&live->turn);
 
-    int r = sandbox_move_deadline(all, sandbox, timeout_s, change, err);
+    int r = meter_set_timeout(all, live, timeout_s, change, err);
     if (r != -ESRCH)
         return r;
     return pause_settle_alive(all, live, err) ?: fail_sandbox_paused(err, sandbox->id);

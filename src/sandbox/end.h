@@ -22,10 +22,6 @@ int sandbox_ask_supervisor(struct sandboxes *all, const char *id, struct sandbox
 int sandbox_refresh(struct sandboxes *all, const char *id, struct sandbox_status *ret_status,
                     struct error *err);
 
-/* sandbox_set_timeout(), for a caller that holds the turn. */
-int sandbox_move_deadline(struct sandboxes *all, const struct sandbox *sandbox, int64_t timeout_s,
-                          enum timeout_change change, struct error *err);
-
 /* Ends a running or paused one, whose turn the caller holds. */
 int sandbox_end_as(struct sandboxes *all, struct live *live, enum end_cause cause,
                    struct error *err);

@@ -1,8 +1,10 @@
 #include "sandbox/meter.h"
 
+#include <stdlib.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/clock_jump.h"
 #include "base/log.h"
 #include "ledger/lease.h"
 #include "sandbox/end.h"
@@ -35,11 +37,47 @@ static struct lease lease_of(const struct live *live, int64_t deadline)
     };
 }
 
+/* The time on the clock that the deadline and the lease go by. */
+static int64_t now_of(const struct live *live)
+{
+    return clock_now_ms() + live->meter.clock_offset_ms;
+}
+
+static int store_shift(struct sandboxes *all, const struct live *live, int64_t jump_ms,
+                       struct error *err)
+{
+    const char *id = live->sandbox.id;
+
+    if (lease_shift(all->ledger, id, jump_ms, err) < 0)
+        return err->code;
+    return record_set_deadline(all->store, id, live->deadline_unix_ms + jump_ms, err);
+}
+
+/* When the wall clock jumps, so do the deadline and the lease: no time has passed. */
+static int follow_clock(struct sandboxes *all, struct live *live, struct error *err)
+{
+    struct meter *meter = &live->meter;
+    int64_t jump_ms = clock_offset_ms() - meter->clock_offset_ms;
+
+    if (!meter->is_running || llabs(jump_ms) < CLOCK_JUMP_MIN_MS)
+        return 0;
+    if (store_begin_unsynced(all->store, err) < 0 ||
+        store_end(all->store, store_shift(all, live, jump_ms, err), err) < 0)
+        return err->code;
+
+    meter->clock_offset_ms += jump_ms;
+    live->deadline_unix_ms += jump_ms;
+    meter->renew_unix_ms += jump_ms;
+    if (meter->paid_until_unix_ms != LEDGER_UNLIMITED)
+        meter->paid_until_unix_ms += jump_ms;
+    return 0;
+}
+
 static int renew(struct sandboxes *all, struct live *live, int64_t deadline, struct error *err)
 {
     const struct lease lease = lease_of(live, deadline);
     struct meter *meter = &live->meter;
-    int64_t now = clock_unix_ms(), until = 0;
+    int64_t now = now_of(live), until = 0;
 
     meter->renew_unix_ms = now;
     int r = lease_renew(all->ledger, &lease, now, &until, err);
@@ -68,7 +106,7 @@ static int tell_supervisor(struct sandboxes *all, const struct live *live, int64
         supervisor_freeze_at_deadline(all->instance, live->sandbox.id,
                                       end < deadline && live->meter.saving == SAVING_NONE, err) < 0)
         return err->code;
-    return supervisor_set_timeout(all->instance, live->sandbox.id, MAX(end - clock_unix_ms(), 0),
+    return supervisor_set_timeout(all->instance, live->sandbox.id, MAX(end - now_of(live), 0),
                                   err);
 }
 
@@ -89,6 +127,7 @@ int meter_start(struct sandboxes *all, struct live *live, struct error *err)
 
     if (live->meter.has_ended)
         return 0;
+    live->meter.clock_offset_ms = clock_offset_ms();
     if (store_payer(all->store, live, err) < 0 || renew(all, live, live->deadline_unix_ms, err) < 0)
         return err->code;
     live->meter.is_running = true;
@@ -109,21 +148,30 @@ int meter_adopt(struct sandboxes *all, struct live *live, const char *id, struct
 
     const struct store_value *row = store_row(&rows, 0);
     live->meter.payer = payer_of(live->sandbox.team_id, row[0].bytes.ptr, row[1].bytes.ptr);
+    live->meter.clock_offset_ms = clock_offset_ms();
     live->meter.is_running = live->depth == DEPTH_RUNNING;
     return 0;
 }
 
-int meter_set_deadline(struct sandboxes *all, struct live *live, int64_t unix_ms, struct error *err)
+int meter_set_timeout(struct sandboxes *all, struct live *live, int64_t timeout_s,
+                      enum timeout_change change, struct error *err)
 {
     const struct meter *meter = &live->meter;
+    WITH_LOCK(&live->lock);
+    int64_t unix_ms = now_of(live) + 1000 * timeout_s;
 
+    if (change == TIMEOUT_EXTEND)
+        unix_ms = MAX(unix_ms, live->deadline_unix_ms);
     if (meter->is_running && !meter->has_run_out && unix_ms > meter->paid_until_unix_ms) {
         int r = renew(all, live, unix_ms, err);
 
         if (r < 0 && (r != -ENOCREDIT || meter->saving == SAVING_NONE))
             return r;
     }
-    return tell_supervisor(all, live, unix_ms, err);
+    if (tell_supervisor(all, live, unix_ms, err) < 0)
+        return err->code;
+    live->deadline_unix_ms = unix_ms;
+    return record_set_deadline(all->store, live->sandbox.id, unix_ms, err) < 0 ? err->code : 0;
 }
 
 static bool was_cut_short(struct sandboxes *all, const char *id, int64_t unix_ms)
@@ -142,6 +190,10 @@ enum end_cause meter_stop(struct sandboxes *all, struct live *live, const char *
 
     if (live) {
         WITH_LOCK(&live->lock);
+        /* `unix_ms` may be from either side of a jump, and is never in the future. */
+        (void)follow_clock(all, live, &err);
+        if (live->meter.is_running)
+            unix_ms = MIN(unix_ms, now_of(live) + CLOCK_JUMP_MIN_MS);
         live->meter.is_running = false;
         live->meter.has_ended |= cause != END_NONE;
     }
@@ -172,7 +224,7 @@ static int charge_long_saving(struct sandboxes *all, struct live *live, struct e
 {
     struct lease lease = lease_of(live, live->deadline_unix_ms);
     struct meter *meter = &live->meter;
-    int64_t now = clock_unix_ms(), until = 0;
+    int64_t now = now_of(live), until = 0;
 
     if (meter->saving == SAVING_NONE || now < meter->paid_until_unix_ms + FREE_SAVING_MS)
         return 0;
@@ -188,7 +240,9 @@ static int keep_paid(struct sandboxes *all, struct live *live, struct error *err
     struct sandbox_status status = {0};
     WITH_LOCK(&live->lock);
 
-    if (!meter->is_running || clock_unix_ms() < meter->renew_unix_ms)
+    if (follow_clock(all, live, err) < 0)
+        return err->code;
+    if (!meter->is_running || now_of(live) < meter->renew_unix_ms)
         return 0;
     if (meter->has_run_out)
         return charge_long_saving(all, live, err);

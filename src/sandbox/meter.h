@@ -17,6 +17,7 @@ struct meter {
     bool is_running, has_ended;
     int64_t paid_until_unix_ms; /* LEDGER_UNLIMITED for an unmetered team */
     int64_t renew_unix_ms;
+    int64_t clock_offset_ms; /* of the wall clock by which these and the deadline were set */
     atomic_bool has_run_out;
     _Atomic enum saving saving;
 };
@@ -31,9 +32,9 @@ int meter_adopt(struct sandboxes *all, struct live *live, const char *id, struct
 enum end_cause meter_stop(struct sandboxes *all, struct live *live, const char *id,
                           enum end_cause cause, int64_t unix_ms);
 
-/* Gives the supervisor this deadline, or as much of it as is paid. The caller holds the lock. */
-int meter_set_deadline(struct sandboxes *all, struct live *live, int64_t unix_ms,
-                       struct error *err);
+/* Sets the deadline, and gives the supervisor as much of it as is paid. The caller holds the turn. */
+int meter_set_timeout(struct sandboxes *all, struct live *live, int64_t timeout_s,
+                      enum timeout_change change, struct error *err);
 
 /* The thread that renews leases, and stops what cannot pay. */
 void *meter_watch(void *all);

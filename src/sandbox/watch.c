@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/clock_jump.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "sandbox/end.h"
@@ -98,7 +99,7 @@ static int remove_expired(struct sandboxes *all, struct error *err)
 {
     _auto_rows_ struct store_rows ids = {0};
 
-    int r = record_find_expired(all->store, clock_unix_ms() - all->retention_ms,
+    int r = record_find_expired(all->store, clock_cautious_unix_ms() - all->retention_ms,
                                 all->retention_count, &ids, err);
     for (size_t i = 0; r >= 0 && i < ids.count; i++) {
         const char *id = store_row(&ids, i)->bytes.ptr;

@@ -63,7 +63,7 @@ static int resume(struct sandboxes *all, struct live *live, const struct resume_
 
     /* The supervisor refuses this if a deadline has just frozen the sandbox. */
     if (live->depth == DEPTH_RUNNING) {
-        int r = sandbox_move_deadline(all, &live->sandbox, request->timeout_s, TIMEOUT_EXTEND, err);
+        int r = meter_set_timeout(all, live, request->timeout_s, TIMEOUT_EXTEND, err);
         if (r != -ESRCH)
             return r < 0 ? r : WAS_RUNNING;
     }

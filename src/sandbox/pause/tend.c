@@ -8,6 +8,7 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
+#include "base/clock_jump.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -75,7 +76,7 @@ static void write_out_if_due(struct sandboxes *all, struct live *live)
     WITH_LOCK(&live->turn);
 
     if (live->depth == DEPTH_FROZEN_FILES ||
-        clock_unix_ms() >= live->paused_unix_ms + 1000 * all->pausing.write_out_s ||
+        llabs(clock_unix_ms() - live->paused_unix_ms) >= 1000 * all->pausing.write_out_s ||
         memory_is_short(&all->pausing))
         pause_write_out(all, live, &err);
 }
@@ -88,7 +89,7 @@ static void end_if_expired(struct sandboxes *all, struct live *live)
 
     if (live->depth != DEPTH_RUNNING &&
         record_load(all->store, live->sandbox.id, &record, &err) > 0 && record.expires_unix_ms &&
-        record.expires_unix_ms <= clock_unix_ms() &&
+        record.expires_unix_ms <= clock_cautious_unix_ms() &&
         sandbox_end_as(all, live, END_EXPIRED, &err) < 0)
         log_warning("delete the paused sandbox %s: %s", live->sandbox.id, err.message);
 }
@@ -119,7 +120,7 @@ static int write_out_frozen(struct sandboxes *all, bool retries, struct error *e
 
 static int expire(struct sandboxes *all, struct error *err)
 {
-    int64_t now = clock_unix_ms();
+    int64_t now = clock_cautious_unix_ms();
 
     if (visit_selected(all,
                        "SELECT id FROM sandboxes WHERE cause = 0 AND depth <> 0"
