@@ -102,7 +102,7 @@ int directory_make(const char *path, mode_t mode, struct error *err)
 
 const char *directory_next(DIR *directory)
 {
-    for (struct dirent *entry; directory && (entry = readdir(directory));)
+    for (struct dirent *entry; directory && (errno = 0, entry = readdir(directory));)
         if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
             return entry->d_name;
     return NULL;

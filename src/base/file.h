@@ -25,6 +25,7 @@ bool link_read(int dir_fd, const char *path, char *text, size_t size);
 
 /* Makes a directory with exactly `mode`, and its parents. One that exists is left as it is. */
 int directory_make(const char *path, mode_t mode, struct error *err);
-/* The next name other than "." and "..", or NULL. A NULL directory is empty. */
+/* The next name other than "." and "..", or NULL; errno is then 0 unless the listing broke off.
+ * A NULL directory is empty, and leaves errno alone. */
 const char *directory_next(DIR *directory);
 void close_directory(DIR **directory);

@@ -187,7 +187,7 @@ static int save_each(const struct taking *taking, const char *path,
     for (const char *name; (name = directory_next(folder));)
         if (save(taking, name, err) < 0)
             return err->code;
-    return 0;
+    return folder && errno ? fail_errno(err, "list %s", path) : 0;
 }
 
 static int save_bases(const struct taking *taking, const char *kind, struct error *err)

@@ -76,7 +76,7 @@ bool cgroup_guest_was_oom_killed(const struct cgroup *tree, const char *id);
 int cgroup_set_frozen(const struct cgroup *tree, const char *id, bool frozen, struct error *err);
 /* Keeps the workload of a frozen sandbox frozen through a thaw, until it is released. */
 int cgroup_hold_workload(const struct cgroup *tree, const char *id, struct error *err);
-void cgroup_release_workload(const struct cgroup *tree, const char *id);
+int cgroup_release_workload(const struct cgroup *tree, const char *id, struct error *err);
 /* Freezes it, and returns once all have stopped. */
 int cgroup_await_frozen(const struct cgroup *tree, const char *id, struct error *err);
 /* The first process found, in the guest's cgroup or else in the workload; or 0. */

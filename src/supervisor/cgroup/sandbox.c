@@ -171,12 +171,12 @@ int cgroup_hold_workload(const struct cgroup *tree, const char *id, struct error
     return cgroup_set_frozen(tree, name, true, err);
 }
 
-void cgroup_release_workload(const struct cgroup *tree, const char *id)
+int cgroup_release_workload(const struct cgroup *tree, const char *id, struct error *err)
 {
     _auto_free_ char *name = xasprintf("%s/work", id);
-    struct error never_held;
 
-    cgroup_set_frozen(tree, name, false, &never_held);
+    int r = cgroup_set_frozen(tree, name, false, err);
+    return r == -ENOENT ? 0 : r; /* it was never held */
 }
 
 int cgroup_await_frozen(const struct cgroup *tree, const char *id, struct error *err)
@@ -212,7 +212,7 @@ int cgroup_remove(const struct cgroup *tree, const char *id, struct error *err)
 
     int r = cgroup_rmdir(&work, err) ?: cgroup_rmdir(&guest, err) ?: cgroup_rmdir(&whole, err);
     if (r == -EBUSY) {
-        cgroup_release_workload(tree, id);
+        cgroup_release_workload(tree, id, &ignored);
         cgroup_set_frozen(tree, id, false, &ignored);
     }
     return r;

@@ -179,7 +179,7 @@ static int write_children(struct export *job, int fd, struct error *err)
     for (const char *name; (name = directory_next(folder));)
         if (write_child(job, fd, name, err) < 0)
             return err->code;
-    return 0;
+    return errno ? fail_errno(err, "list '%.200s'", buffer_text(&job->path)) : 0;
 }
 
 int layer_export(const struct export_source *source, int tar_fd, struct error *err)

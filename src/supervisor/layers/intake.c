@@ -49,8 +49,10 @@ static int pump(const struct intake *intake, struct source *source, int sink, st
                         intake->limits.bytes / MIB);
         if (!EVP_DigestUpdate(source->hash, chunk, (size_t)count))
             return fail(err, -EIO, "SHA-256 failed");
-        if (sink >= 0 && fd_write_all(sink, (struct slice){chunk, (size_t)count}, NO_DEADLINE) < 0)
-            return -EPIPE;
+        int r =
+            sink < 0 ? 0 : fd_write_all(sink, (struct slice){chunk, (size_t)count}, NO_DEADLINE);
+        if (r < 0)
+            return fail_code(err, r, "pass it to the unpacker");
     }
 }
 

@@ -225,6 +225,8 @@ static int discard_unused(const struct instance *instance, int64_t idle_ms, uint
     for (const char *name; (name = directory_next(templates));)
         if (mark_used(dirfd(templates), name, &used, err) < 0)
             return err->code;
+    if (errno)
+        return fail_errno(err, "list the templates");
 
     for (const char *id; (id = directory_next(layers));) {
         _auto_free_ char *path = layer_store_path(instance, "layers", id);

@@ -93,6 +93,8 @@ int sandboxes_adopt(struct supervisor *supervisor, struct error *err)
         else if (r != -ENODATA)
             return r;
     }
+    if (errno)
+        return fail_errno(err, "list %s", path);
     sandboxes_end_strays(supervisor);
     remove_orphaned_disks(supervisor);
     workspace_images_remove_drafts(supervisor->site.instance);

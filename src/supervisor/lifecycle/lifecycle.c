@@ -11,6 +11,7 @@
 #include "supervisor/microvm/vms.h"
 
 #define WORKERS_PER_CPU 2
+#define FIRST_RETRY_MS 50
 #define RETRY_MS 5000
 
 static void save_or_log(const struct supervisor *supervisor, const struct sandbox *sandbox)
@@ -199,7 +200,8 @@ static void retry_erasing(struct supervisor *supervisor, struct sandbox *sandbox
 {
     log_error("erase %s: %s", sandbox->record.status.id, reason->message);
     roster_set_phase(supervisor, sandbox, PHASE_DEAD);
-    sandbox->not_before = deadline_in(RETRY_MS);
+    sandbox->not_before = deadline_in(sandbox->not_before ? RETRY_MS : FIRST_RETRY_MS);
+    loop_wake_by(supervisor, sandbox->not_before);
     if (supervisor->mode != MODE_SERVING)
         supervisor->failure = *reason;
 }

@@ -1,5 +1,6 @@
 #include "supervisor/namespace/changes.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/mman.h>
@@ -84,6 +85,7 @@ static void walk_folder(struct walk *walk, int upper, int lower, int depth)
         visit(walk, upper, lower, name, depth);
         walk->path.len = length;
     }
+    walk->cut_short |= !walk->list.overflowed && errno;
 }
 
 int changes_list(int disk_mount_fd, const char *template_root, int *ret_fd, struct error *err)

@@ -222,7 +222,8 @@ int sandbox_launch(const struct site *site, const struct launch_order *order,
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, kernel) < 0)
         return fail_errno(err, "make the kernel's socket");
     /* If the guest has failed already, await_exec() says why. */
-    unix_send(luggage.control[1], "", 1, &kernel[0], 1);
+    if (unix_send(luggage.control[1], "", 1, &kernel[0], 1) < 0)
+        shutdown(luggage.control[1], SHUT_WR);
     if (network_set_up(launched->fds + LAUNCHED_FD_LISTENERS, err) < 0 ||
         await_exec(luggage.control[1], err) < 0)
         return err->code;

@@ -77,11 +77,14 @@ int uids_open_process(uid_t first, pid_t pid)
     _auto_free_ char *path = xasprintf("/proc/%d/uid_map", pid);
     _auto_close_ int pidfd = pidfd_open(pid, 0);
     char map[128], *outside;
-    struct error ignored;
+    struct error err;
 
+    if (pidfd < 0)
+        return errno == EINVAL || errno == ENOENT ? -ESRCH : -errno;
     /* If the pid was reused after the open, the descriptor is for a dead process: harmless. */
-    if (pidfd < 0 || file_read_text(AT_FDCWD, path, map, sizeof map, &ignored) < 0 ||
-        strtoul(map, &outside, 10) != 0 || strtoul(outside, NULL, 10) != first)
+    if (file_read_text(AT_FDCWD, path, map, sizeof map, &err) < 0)
+        return err.code == -EINVAL || err.code == -ENOENT ? -ESRCH : err.code;
+    if (strtoul(map, &outside, 10) != 0 || strtoul(outside, NULL, 10) != first)
         return -ESRCH;
     return take_fd(&pidfd);
 }

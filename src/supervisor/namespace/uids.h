@@ -17,5 +17,6 @@ void uids_release(uid_t first);
 /* Gives the new user namespace of process `pid` this block, and returns that namespace. */
 int uids_map(pid_t pid, uid_t first, int *ret_namespace_fd, struct error *err);
 
-/* A descriptor for process `pid`, if that runs in a user namespace made of this block. */
+/* A descriptor for process `pid`, if that runs in a user namespace made of this block; or -ESRCH.
+ */
 int uids_open_process(uid_t first, pid_t pid);

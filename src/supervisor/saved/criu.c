@@ -32,6 +32,7 @@
 #define ARGUMENTS_MAX MIB
 #define JAIL "lower" /* any folder of the stage would do */
 #define HOOK CRIU_MOUNTS "/hook"
+#define EXIT_NOT_STARTED 127
 #define CHECK_MS 20
 #define PATIENCE_MS 120000
 #define PATIENCE_MS_PER_MB 20
@@ -253,14 +254,15 @@ static int attend(struct criu *criu, pid_t criu_pid, int pidfd, int calls, int a
         }
         ssize_t size = events[0].revents ? 0 : read(calls, line, sizeof line - 1);
         if (size <= 0)
-            return 0;
+            return size < 0 ? fail_errno(err, "hear from CRIU") : 0;
         line[size] = '\0';
 
         char *pid = line;
         const char *stage = strsep(&pid, " ");
         if (criu->at_stage(criu, stage, pid ? (pid_t)strtol(pid, NULL, 10) : 0, err) < 0)
             return err->code;
-        fd_write_all(answers, SLICE("\n"), NO_DEADLINE);
+        if (write(answers, "\n", 1) < 0)
+            return fail_errno(err, "answer CRIU");
         deadline = deadline_in(patience_ms);
     }
 }
@@ -283,7 +285,7 @@ int criu_run(struct criu *criu, struct error *err)
         dup2(log, STDERR_FILENO);
         become_criu(criu, err);
         dprintf(STDERR_FILENO, "Error (areia): start CRIU: %s\n", err->message);
-        _exit(1);
+        _exit(EXIT_NOT_STARTED);
     }
     _auto_close_ int pidfd = pid < 0 ? -1 : pidfd_open(pid, 0);
     close(calls[1]);
@@ -298,5 +300,7 @@ int criu_run(struct criu *criu, struct error *err)
     if (r < 0 || status == 0)
         return r;
     complaint_of_criu(log, &criu->complaint);
-    return fail(err, -ENOTSUP, "%s", criu->complaint.reason);
+    /* Only CRIU's own refusal is the sandbox's doing. */
+    return fail(err, WEXITSTATUS(status) == EXIT_NOT_STARTED ? -EIO : -ENOTSUP, "%s",
+                criu->complaint.reason);
 }

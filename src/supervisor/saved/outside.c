@@ -169,20 +169,20 @@ static bool has_current_tools(const struct saved_image *image)
     return read(fd, digest, sizeof digest - 1) > 0 && strcmp(digest, payload_digest()) == 0;
 }
 
-/* Only a state from before an upgrade needs its own copy. The stage is the current folder. */
-static int clone_tools(const struct saved_image *image, int disk_mount_fd, struct error *err)
+/* The stage is the current folder. */
+static int clone_tools(bool has_own, int disk_mount_fd, struct error *err)
 {
-    return has_current_tools(image) ? clone_read_only(AT_FDCWD, "tools", err)
-                                    : clone_read_only(disk_mount_fd, OWN_TOOLS, err);
+    return has_own ? clone_read_only(disk_mount_fd, OWN_TOOLS, err)
+                   : clone_read_only(AT_FDCWD, "tools", err);
 }
 
 static int provide_root(struct criu *criu, struct saved_image *image, struct rootfs_parts *parts,
-                        struct error *err)
+                        bool has_own_tools, struct error *err)
 {
     const int disk = parts->disk_mount_fd;
 
     if (outside_fill_disk(image, parts, err) < 0 ||
-        (!has_current_tools(image) && copy_to_disk(image, &GUEST_TOOLS[1], disk, err) < 0) ||
+        (has_own_tools && copy_to_disk(image, &GUEST_TOOLS[1], disk, err) < 0) ||
         files_attach(image->mount, criu->task->site->stage, err) < 0 ||
         rootfs_assemble(parts, err) < 0 || refill_devices(image, err) < 0)
         return err->code;
@@ -192,13 +192,14 @@ static int provide_root(struct criu *criu, struct saved_image *image, struct roo
                ?: provide(criu, OUTSIDE_DEV, files_clone_mount(AT_FDCWD, "root/dev", err))
                ?: provide(criu, OUTSIDE_SYS, files_clone_mount(AT_FDCWD, "root/sys", err))
                ?: provide(criu, OUTSIDE_EMPTY, files_clone_mount(AT_FDCWD, "empty", err))
-               ?: provide(criu, OUTSIDE_TOOLS, clone_tools(image, disk, err));
+               ?: provide(criu, OUTSIDE_TOOLS, clone_tools(has_own_tools, disk, err));
 }
 
 int outside_provide(struct criu *criu, struct saved_image *image, const struct launched *launched,
                     struct error *err)
 {
     const struct manifest *manifest = &image->manifest;
+    const bool has_own_tools = !has_current_tools(image); /* it is from before an upgrade */
     struct rootfs_parts parts = {
         .template_root = manifest->template_root,
         .disk_mount_fd = launched->fds[LAUNCHED_FD_DISK],
@@ -207,7 +208,7 @@ int outside_provide(struct criu *criu, struct saved_image *image, const struct l
     };
 
     if (files_open_block(parts.root_uid, &parts.user_namespace_fd, err) < 0 ||
-        provide_root(criu, image, &parts, err) < 0 ||
+        provide_root(criu, image, &parts, has_own_tools, err) < 0 ||
         criu_add_mount(criu, CRIU_IMAGES, files_clone_mount(image->folder, SAVED_MEMORY, err)) <
             0 ||
         renumber_users(criu, image, parts.root_uid, err) < 0)
@@ -216,6 +217,6 @@ int outside_provide(struct criu *criu, struct saved_image *image, const struct l
         if (provide_workspace(criu, manifest->workspaces[i], parts.user_namespace_fd, err) < 0)
             return err->code;
 
-    int tools = clone_tools(image, parts.disk_mount_fd, err);
+    int tools = clone_tools(has_own_tools, parts.disk_mount_fd, err);
     return tools < 0 ? tools : provide_borrowed(criu, image, tools, err);
 }

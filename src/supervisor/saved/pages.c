@@ -38,12 +38,14 @@ int pages_mark_large(const struct survey *survey, int memory, struct error *err)
 {
     _auto_closedir_ DIR *images = fdopendir(openat(memory, ".", O_RDONLY | O_CLOEXEC));
 
-    if (mkdirat(memory, PREDECESSOR, 0755) < 0)
+    if (!images || mkdirat(memory, PREDECESSOR, 0755) < 0)
         return fail_errno(err, "make a folder in the saved state");
     for (const char *name; (name = directory_next(images));)
         if (slice_starts_with(slice_of(name), "pages-") &&
             link_into_predecessor(memory, name, err) < 0)
             return err->code;
+    if (errno)
+        return fail_errno(err, "list the saved state");
 
     for (size_t i = 0; i < survey->process_count; i++) {
         const struct process *process = &survey->processes[i];

@@ -76,7 +76,10 @@ int parking_park(int guest_pidfd, int *ret_locker, struct error *err)
 
     if (locker < 0)
         return locker;
-    if (recv(locker, &first, 1, MSG_PEEK) <= 0)
+    ssize_t size = recv(locker, &first, 1, MSG_PEEK);
+    if (size < 0)
+        return fail_errno(err, "hear from the guest");
+    if (size == 0)
         return fail(err, -EAGAIN, "the guest is too busy to be checkpointed");
     *ret_locker = take_fd(&locker);
     return 0;

@@ -36,9 +36,8 @@ static int freeze(const struct saving *saving, struct error *err)
 {
     const struct cgroup *tree = &saving->task->site->cgroups;
 
-    int r = cgroup_await_frozen(tree, saving->task->id, err);
-    cgroup_release_workload(tree, saving->task->id);
-    return r;
+    return cgroup_await_frozen(tree, saving->task->id, err)
+               ?: cgroup_release_workload(tree, saving->task->id, err);
 }
 
 static int thaw(const struct saving *saving, struct error *err)
@@ -91,7 +90,9 @@ static int describe(struct saving *saving, struct error *err)
         spec->isolation == ISOLATION_MICROVM ? SHELL_TEMPLATE_LINK : ROOTFS_TEMPLATE_LINK;
     if (!link_read(saving->source->disk_mount_fd, link, manifest->template_root,
                    sizeof manifest->template_root))
-        return fail(err, -ENOTSUP, "the sandbox was started by an Areia that could not save it");
+        return errno == ENOENT ? fail(err, -ENOTSUP,
+                                      "the sandbox was started by an Areia that could not save it")
+                               : fail_errno(err, "find the sandbox's template");
     return saved_pin_template(manifest->template_root, manifest->template_pin, err);
 }
 
@@ -159,7 +160,7 @@ static int let_anyone_read(int folder, struct error *err)
     for (const char *name; (name = directory_next(images));)
         if (fchmodat(folder, name, 0444, 0) < 0)
             return fail_errno(err, "finish %s", name);
-    return 0;
+    return errno ? fail_errno(err, "list the saved state") : 0;
 }
 
 static int explain(const struct criu *criu, struct error *err)
@@ -217,12 +218,13 @@ static int try_with_memory(struct saving *saving, struct error *err)
 
     if (parking_park(guest, &locker, err) < 0) {
         /* It may yet park, into a locker that is gone. */
-        if (err->code == -ETIMEDOUT)
+        if (err->code != -EAGAIN && err->code != -ENOTSUP)
             saved_mend(saving->task, saving->source, &ignored);
         return err->code;
     }
     int r = freeze(saving, err) ?: dump(saving, err);
-    parking_resume(guest, locker, "", &ignored);
+    if (parking_resume(guest, locker, "", &ignored) < 0)
+        saved_mend(saving->task, saving->source, &ignored);
     return r;
 }
 
@@ -232,8 +234,7 @@ static int save_with_memory(struct saving *saving, struct error *err)
     int r = try_with_memory(saving, err);
 
     for (int attempt = 1; r == -EAGAIN && attempt < ATTEMPTS; attempt++) {
-        cgroup_release_workload(&saving->task->site->cgroups, saving->task->id);
-        r = thaw(saving, err) ?: try_with_memory(saving, err);
+        r = cgroup_release_workload(&saving->task->site->cgroups, saving->task->id, err) ?: thaw(saving, err) ?: try_with_memory(saving, err);
     }
     return r == -EAGAIN ? (err->code = -ENOTSUP) : r;
 }
@@ -303,7 +304,10 @@ int saved_pin_template(const char *root, char ret_pin[static TEMPLATE_PIN_SIZE],
     _auto_free_ char *folder = slice_dup((struct slice){root, strlen(root) - strlen("/rootfs")});
 
     *ret_pin = '\0';
-    if (access(root, F_OK) < 0 || (!stack_is_layered(root) && stack_pin(folder, ret_pin, err) < 0))
+    int r = access(root, F_OK) < 0   ? fail_errno(err, "find the sandbox's template")
+            : stack_is_layered(root) ? 0
+                                     : stack_pin(folder, ret_pin, err);
+    if (r == -ENOENT)
         return fail(err, -ESTALE, "the sandbox's template, %s, has been deleted", basename(folder));
-    return 0;
+    return r;
 }

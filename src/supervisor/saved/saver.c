@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/pidfd.h>
 #include <unistd.h>
@@ -19,6 +20,7 @@
 #include "supervisor/saved/saved.h"
 #include "supervisor/state.h"
 
+#define SETTLE_TRIES 2
 #define SAVED_TIMEOUT_S 3500 /* its caller waits for an hour */
 
 static char *mark_path(const struct supervisor *supervisor, const struct sandbox *sandbox)
@@ -53,12 +55,18 @@ static _Noreturn void be_saver(const struct supervisor *supervisor, const struct
         .root_uid = record->root_uid,
         .disk_mount_fd = sandbox->disk < 0 ? -1 : WORKER_FD_TOOL,
         .frozen = record->status.frozen,
-        .lock = open(mark, O_RDONLY | O_CLOEXEC),
     };
     struct error *err = &reply.error;
 
-    if (source.guest_pidfd < 0 || source.lock < 0 || (order && flock(source.lock, LOCK_EX) < 0))
+    if (order)
+        memcpy(reply.saved.id, order->id, sizeof reply.saved.id);
+    source.lock = open(mark, O_RDONLY | O_CLOEXEC);
+    if (source.guest_pidfd == -ESRCH || (source.lock < 0 && errno == ENOENT))
         fail(err, -ESRCH, "the sandbox has ended");
+    else if (source.guest_pidfd < 0)
+        fail_code(err, source.guest_pidfd, "find the guest");
+    else if (source.lock < 0 || (order && flock(source.lock, LOCK_EX) < 0))
+        fail_errno(err, "lock %s", mark);
     else if (order)
         err->code = saved_write(&task, &source, &reply.saved.bytes, err);
     else if (saved_mend(&task, &source, err) == 0)
@@ -90,15 +98,34 @@ static void stop_saver(struct supervisor *supervisor, struct sandbox *sandbox)
     supervisor->saver_count--;
 }
 
+/* Nothing comes after this that would thaw the sandbox, so it tries more than once. */
 static void settle(const struct supervisor *supervisor, const struct sandbox *sandbox, bool frozen)
 {
+    const struct cgroup *tree = &supervisor->site.cgroups;
+    const char *id = sandbox->record.status.id;
     _auto_free_ char *mark = mark_path(supervisor, sandbox);
     struct error err;
 
-    if (cgroup_set_frozen(&supervisor->site.cgroups, sandbox->record.status.id, frozen, &err) < 0)
+    for (int tries = 0; tries < SETTLE_TRIES; tries++) {
+        int r = cgroup_set_frozen(tree, id, frozen, &err);
+
+        if (cgroup_release_workload(tree, id, &err) >= 0 && r >= 0)
+            break;
         log_warning("%s", err.message);
-    cgroup_release_workload(&supervisor->site.cgroups, sandbox->record.status.id);
+    }
     unlink(mark);
+}
+
+/* The gateway has died or given up, and may have tried to delete the image before it was there. */
+static void delete_unclaimed(const struct supervisor *supervisor, const struct saved_status *image)
+{
+    struct supervisor_request request = {.kind = REQUEST_SAVED_DELETE};
+    struct errand errand = {saved_errand_run, &request, .fd = -1};
+    struct error err;
+
+    memcpy(request.saved.id, image->id, sizeof request.saved.id);
+    if (worker_start_errand(supervisor, &errand, &(int){-1}, &err) < 0)
+        log_warning("delete the saved state %s: %s", image->id, err.message);
 }
 
 static void on_saver_done(struct supervisor *supervisor, struct watch *watch)
@@ -118,8 +145,9 @@ static void on_saver_done(struct supervisor *supervisor, struct watch *watch)
     settle(supervisor, sandbox, sandbox->record.status.frozen);
 
     _auto_close_ int connection = take_fd(&sandbox->waiter);
-    if (connection >= 0)
-        unix_send(connection, &reply, sizeof reply, NULL, 0);
+    if (connection >= 0 && unix_send(connection, &reply, sizeof reply, NULL, 0) < 0 &&
+        reply.error.code == 0)
+        delete_unclaimed(supervisor, &reply.saved);
 }
 
 int saver_start(struct supervisor *supervisor, struct sandbox *sandbox,
@@ -158,13 +186,14 @@ void saver_abandon(struct supervisor *supervisor, struct sandbox *sandbox)
     requests_reply(&sandbox->waiter, NULL, &failure);
 }
 
-/* As it finishes, a CRIU that was left behind freezes its sandbox again, which then cannot die. */
+/* As it finishes, a CRIU that was left behind freezes its sandbox again, which then cannot die.
+ * Nor can one whose thaw has failed. */
 void savers_thaw_dying(const struct supervisor *supervisor)
 {
     for (size_t i = 0; supervisor->in_phase[PHASE_DYING] > 0 && i < supervisor->sandbox_count;
          i++) {
         const struct sandbox *sandbox = supervisor->sandboxes[i];
-        if (sandbox->record.phase == PHASE_DYING && sandbox->has_stray_criu)
+        if (sandbox->record.phase == PHASE_DYING && (sandbox->has_stray_criu || sandbox->record.status.frozen))
             settle(supervisor, sandbox, false);
     }
 }
