@@ -10,6 +10,7 @@
 #include "objects/objects.h"
 
 #define TITLE_MAX 100
+#define RETRY_MS 5000
 
 int build_check_in(struct build *build, struct error *err)
 {
@@ -130,6 +131,10 @@ void build_run(struct build *build)
         return;
 
     build_log_line(&build->log, BUILD_LEVEL_ERROR, "%s", err.message);
-    if (template_fail_build(build->builder->setup.store, build->row.id, err.message, &later) < 0)
+    /* Its client waits for as long as the store says that it runs. */
+    while (template_fail_build(build->builder->setup.store, build->row.id, err.message, &later) <
+           0) {
         log_error("record the failure of build %s: %s", build->row.id, later.message);
+        clock_sleep_ms(RETRY_MS);
+    }
 }

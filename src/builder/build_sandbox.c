@@ -26,14 +26,14 @@ struct stage {
 
 #define _auto_stage_ _cleanup_(stage_close)
 
-/* What fails here is left to the sandbox's timeout, and to the thread that tidies. */
+/* A root that cannot be removed is left to the thread that tidies. */
 static void stage_close(struct stage *stage)
 {
     const struct builder_setup *setup = &stage->build->builder->setup;
     struct error ignored;
 
     if (stage->sandbox)
-        (void)sandbox_kill(setup->sandboxes, stage->sandbox, &ignored);
+        sandbox_dispose(setup->sandboxes, stage->sandbox);
     sandbox_release(&stage->sandbox);
     if (*stage->root)
         (void)root_remove(setup, stage->root, &ignored);

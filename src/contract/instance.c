@@ -135,6 +135,11 @@ int instance_write_address(const struct instance *instance, const char *address,
 {
     _auto_free_ char *path = xasprintf("%s/address", instance->data);
     _auto_free_ char *line = xasprintf("%s\n", address);
+    char stored[256];
 
+    /* A server must start on a full disk too, or nobody could delete anything. */
+    if (file_read_text(AT_FDCWD, path, stored, sizeof stored, err) == 0 &&
+        strcmp(stored, line) == 0)
+        return 0;
     return file_replace(path, slice_of(line), 0600, false, err);
 }

@@ -92,8 +92,10 @@ static int set_sandbox(struct control *control, const char *id, json_t *document
         return 0;
     }
 
-    if (gate_new(control->service, id, policy, &gate, err) < 0 || listener_start(gate, err) < 0)
+    if (gate_new(control->service, id, policy, &gate, err) < 0 || listener_start(gate, err) < 0) {
+        tell(control, json_pack("{ss ss}", "type", "failed", "id", id));
         return err->code;
+    }
     control->entries = xreallocarray(control->entries, control->count + 1, sizeof *entry);
     control->entries[control->count++] = (struct entry){take_ptr(&gate), true};
     return 0;

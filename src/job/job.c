@@ -127,9 +127,8 @@ void job_perform(struct job_cycle *job)
 void job_dispose(struct job_cycle *job)
 {
     _auto_sandbox_ struct sandbox *sandbox = take_ptr(&job->sandbox);
-    struct error ignored; /* it has ended already, or will at its timeout */
 
     json_decref(take_ptr(&job->input_names));
     if (sandbox)
-        sandbox_kill(job->sandboxes, sandbox, &ignored);
+        sandbox_dispose(job->sandboxes, sandbox);
 }

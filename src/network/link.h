@@ -5,6 +5,7 @@
  *   remove  {id}                       refusal  {id, text}
  *   record  {id}                       ended    {id, record}  after a removal
  *   sweep                              reply    {serial, record?}
+ *                                      failed   {id}          a set that is worth repeating
  *
  * A message with a "serial" gets a reply once it has taken effect. On each new connection the
  * gateway sets every running sandbox, and then sweeps, which removes all the others. */

@@ -175,7 +175,6 @@ static int run_start_command(struct sandboxes *all, const struct launch *launch,
     const struct sandbox *sandbox = &live->sandbox;
     json_t *env_vars = json_field(launch->heritage.setup, "envVars");
     int64_t began = clock_now_ms();
-    struct error ignored;
 
     if (heritage_has_memory(&launch->heritage) || !template_has_start(description))
         return 0;
@@ -186,7 +185,7 @@ static int run_start_command(struct sandboxes *all, const struct launch *launch,
         r = sandbox_set_timeout(all, sandbox, launch->request->timeout_s, TIMEOUT_REPLACE, err);
     }
     if (r < 0)
-        (void)sandbox_kill(all, sandbox, &ignored);
+        sandbox_dispose(all, sandbox);
     return r;
 }
 

@@ -10,6 +10,7 @@
 #include "sandbox/pause/saved.h"
 #include "sandbox/pause/state.h"
 #include "sandbox/receipt.h"
+#include "sandbox/retry.h"
 #include "supervisor_client/client.h"
 
 static const struct {
@@ -124,15 +125,26 @@ enum end_cause sandbox_end_cause(struct sandboxes *all, struct slice id)
     return slice_copy(id, name, sizeof name) ? sandbox_stored_cause(all, name) : END_NONE;
 }
 
+static int dispose_again(struct sandboxes *all, const char *id, int64_t unused, struct error *err)
+{
+    _auto_sandbox_ struct sandbox *sandbox = sandbox_find_any(all, slice_of(id));
+
+    (void)unused;
+    int r = sandbox ? sandbox_kill(all, sandbox, err) : supervisor_kill(all->instance, id, err);
+    return r == -ESRCH ? 0 : r;
+}
+
 static int end_on_disk(struct sandboxes *all, struct live *live, enum end_cause cause,
                        struct error *err)
 {
     struct sandbox_status status = {0};
 
     memcpy(status.id, live->sandbox.id, sizeof status.id);
+    /* Nothing would report this end again, so the sandbox stays whole unless it is stored. */
     if (pause_settle_alive(all, live, err) < 0 || receipt_store(all, &status, err) < 0 ||
-        sandbox_finish(all, status.id, cause, clock_unix_ms(), err) < 0)
+        record_set_end(all->store, status.id, cause, clock_unix_ms(), err) < 0)
         return err->code;
+    (void)sandbox_finish(all, status.id, cause, clock_unix_ms(), err);
     saved_destroy(all, live->saved_id);
     return 0;
 }
@@ -151,6 +163,8 @@ int sandbox_end_as(struct sandboxes *all, struct live *live, enum end_cause caus
     int r = supervisor_kill(all->instance, id, err);
     if (r == -ESRCH)
         return pause_settle_alive(all, live, err) ?: fail_sandbox_gone(err, id, END_NONE);
+    if (r < 0 && cause != END_KILLED)
+        retry_later(dispose_again, id, 0);
     if (r < 0)
         return r;
 
@@ -167,13 +181,21 @@ int sandbox_kill(struct sandboxes *all, const struct sandbox *sandbox, struct er
     return sandbox_end_as(all, live_of(sandbox), END_KILLED, err);
 }
 
+void sandbox_dispose(struct sandboxes *all, const struct sandbox *sandbox)
+{
+    struct error err;
+
+    if (sandbox_kill(all, sandbox, &err) < 0 && err.code != -ESRCH)
+        retry_later(dispose_again, sandbox->id, 0);
+}
+
 void sandbox_discard(struct sandboxes *all, const char *id)
 {
     struct error err;
 
     int r = supervisor_kill(all->instance, id, &err);
     if (r < 0 && r != -ESRCH)
-        log_warning("sandbox %s is left to its timeout: %s", id, err.message);
+        retry_later(dispose_again, id, 0);
     if (sandbox_finish(all, id, END_KILLED, clock_unix_ms(), &err) < 0)
         log_warning("%s", err.message);
 }

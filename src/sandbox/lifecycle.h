@@ -43,6 +43,8 @@ enum timeout_change {
 int sandbox_set_timeout(struct sandboxes *all, const struct sandbox *sandbox, int64_t timeout_s,
                         enum timeout_change change, struct error *err);
 int sandbox_kill(struct sandboxes *all, const struct sandbox *sandbox, struct error *err);
+/* Kills it, later if that fails now. For a sandbox that no client would try to kill again. */
+void sandbox_dispose(struct sandboxes *all, const struct sandbox *sandbox);
 
 /* A sandbox that runs out of credits is stopped at once, unless its user has outputs to save. */
 enum saving {

@@ -9,6 +9,7 @@
 #include "ledger/lease.h"
 #include "sandbox/end.h"
 #include "sandbox/lifecycle.h"
+#include "sandbox/retry.h"
 #include "supervisor_client/client.h"
 
 #define ROUND_MS 250
@@ -106,8 +107,7 @@ static int tell_supervisor(struct sandboxes *all, const struct live *live, int64
         supervisor_freeze_at_deadline(all->instance, live->sandbox.id,
                                       end < deadline && live->meter.saving == SAVING_NONE, err) < 0)
         return err->code;
-    return supervisor_set_timeout(all->instance, live->sandbox.id, MAX(end - now_of(live), 0),
-                                  err);
+    return supervisor_set_timeout(all->instance, live->sandbox.id, MAX(end - now_of(live), 0), err);
 }
 
 static int store_payer(struct store *store, const struct live *live, struct error *err)
@@ -183,6 +183,17 @@ static bool was_cut_short(struct sandboxes *all, const char *id, int64_t unix_ms
            record.end_unix_ms > unix_ms + 1000;
 }
 
+static int end_lease_again(struct sandboxes *all, const char *id, int64_t unix_ms,
+                           struct error *err)
+{
+    _auto_live_ struct live *live = registry_find(all, slice_of(id));
+
+    if (!live)
+        return lease_end(all->ledger, id, unix_ms, err);
+    WITH_LOCK(&live->lock);
+    return live->meter.is_running ? 0 : lease_end(all->ledger, id, unix_ms, err);
+}
+
 enum end_cause meter_stop(struct sandboxes *all, struct live *live, const char *id,
                           enum end_cause cause, int64_t unix_ms)
 {
@@ -199,9 +210,10 @@ enum end_cause meter_stop(struct sandboxes *all, struct live *live, const char *
     }
 
     /* Nobody knows when a host went down, so its last stretch is free. */
-    int ran_out = lease_end(all->ledger, id, cause == END_HOST_RESTART ? 0 : unix_ms, &err);
+    int64_t charged_until = cause == END_HOST_RESTART ? 0 : unix_ms;
+    int ran_out = lease_end(all->ledger, id, charged_until, &err);
     if (ran_out < 0)
-        log_warning("the credits of %s stay reserved until a restart: %s", id, err.message);
+        retry_later(end_lease_again, id, charged_until);
 
     if (cause != END_TIMEOUT || !(ran_out > 0 || (live && live->meter.has_run_out)))
         return cause;

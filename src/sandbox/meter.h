@@ -32,7 +32,7 @@ int meter_adopt(struct sandboxes *all, struct live *live, const char *id, struct
 enum end_cause meter_stop(struct sandboxes *all, struct live *live, const char *id,
                           enum end_cause cause, int64_t unix_ms);
 
-/* Sets the deadline, and gives the supervisor as much of it as is paid. The caller holds the turn. */
+/* Sets the deadline, and gives the supervisor as much as is paid. The caller holds the turn. */
 int meter_set_timeout(struct sandboxes *all, struct live *live, int64_t timeout_s,
                       enum timeout_change change, struct error *err);
 

@@ -12,6 +12,7 @@
 #include "sandbox/network/saved.h"
 #include "sandbox/network/tally.h"
 #include "sandbox/receipt.h"
+#include "sandbox/retry.h"
 
 struct network_plan {
     char team_id[TEAM_ID_SIZE];
@@ -30,6 +31,8 @@ static void receive(void *context, const json_t *message)
     if (id && link_message_is(message, "refusal"))
         sandbox_log(network->sandboxes, id, "warn", "%.*s",
                     SLICE_ARG(json_slice(json_field(message, "text"))));
+    if (id && link_message_is(message, "failed"))
+        publish_later(id);
     if (id && link_message_is(message, "ended") && json_is_object(record) &&
         tally_store(network->store, id, record, &err) < 0)
         log_error("store the network record of %s: %s", id, err.message);
@@ -144,16 +147,28 @@ int network_attach(struct network *network, const struct network_plan *plan, con
     return 0;
 }
 
-void network_detach(struct network *network, const char *id)
+static int detach(struct network *network, const char *id, struct error *err)
 {
     WITH_LOCK(&network->channel.lock);
+
+    publish_removal(network, id);
+    return store_run(network->store,
+                     "UPDATE sandbox_networks SET request = NULL WHERE sandbox_id = $1",
+                     STORE_ARGS(STORE_TEXT(id)), err);
+}
+
+static int detach_again(struct sandboxes *all, const char *id, int64_t unused, struct error *err)
+{
+    (void)unused;
+    return detach(sandboxes_network(all), id, err);
+}
+
+void network_detach(struct network *network, const char *id)
+{
     struct error err;
 
-    if (store_run(network->store,
-                  "UPDATE sandbox_networks SET request = NULL WHERE sandbox_id = $1",
-                  STORE_ARGS(STORE_TEXT(id)), &err) < 0)
-        log_error("forget the network policy of %s: %s", id, err.message);
-    publish_removal(network, id);
+    if (detach(network, id, &err) < 0)
+        retry_later(detach_again, id, 0);
 }
 
 static int set_suspended(struct network *network, const char *id, bool suspended, struct error *err)

@@ -18,6 +18,7 @@
 #include "sandbox/network.h"
 #include "sandbox/pause/state.h"
 #include "sandbox/receipt.h"
+#include "sandbox/retry.h"
 #include "supervisor_client/client.h"
 
 #define AWAIT_END_MS 30000
@@ -182,7 +183,8 @@ static void *collect_logs(void *all)
 
 static int start_threads(struct sandboxes *all, struct error *err)
 {
-    void *(*const threads[])(void *) = {store_ends, collect_logs, keep_house, meter_watch};
+    void *(*const threads[])(void *) = {store_ends, collect_logs, keep_house, meter_watch,
+                                        retry_forever};
 
     for (size_t i = 0; i < ARRAY_SIZE(threads); i++) {
         int r = thread_start(threads[i], all, NULL);

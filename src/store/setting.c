@@ -6,7 +6,7 @@ int setting_write(struct store *store, const char *name, const char *value, stru
 {
     return store_run(store,
                      "INSERT INTO settings (name, value) VALUES ($1, $2)"
-                     " ON CONFLICT (name) DO UPDATE SET value = $2",
+                     " ON CONFLICT (name) DO UPDATE SET value = $2 WHERE settings.value <> $2",
                      STORE_ARGS(STORE_TEXT(name), STORE_TEXT(value)), err);
 }
 

@@ -20,13 +20,15 @@ static int exchange(const struct instance *instance, struct call *call,
         return -ECONNREFUSED;
 
     int r = unix_send(fd, &call->request, sizeof call->request, call->input, !!call->input);
-    if (r >= 0)
-        r = fd_wait(fd, POLLIN, deadline_in(call->patience_ms ?: CALL_TIMEOUT_MS));
     if (r < 0)
         return r;
 
+    /* Either the reply is here after all, or the supervisor will find that nobody got it. */
+    r = fd_wait(fd, POLLIN, deadline_in(call->patience_ms ?: CALL_TIMEOUT_MS));
+    if (r < 0)
+        shutdown(fd, SHUT_RD);
     ssize_t size = unix_receive(fd, ret_reply, sizeof *ret_reply, call->ret_fds, call->fd_count);
-    return size == sizeof *ret_reply ? 0 : -ECONNRESET;
+    return size == sizeof *ret_reply ? 0 : r < 0 ? r : -ECONNRESET;
 }
 
 int supervisor_call(const struct instance *instance, struct call call, struct error *err)

@@ -188,7 +188,7 @@ static int interrupt(const struct tasks *tasks, const struct store_value *row, c
     struct task_ref task;
 
     if (sandbox)
-        sandbox_kill(tasks->sandboxes, sandbox, err);
+        sandbox_dispose(tasks->sandboxes, sandbox);
     if (history_find(&tasks->history, row[1].bytes.ptr, row[0].bytes.ptr, &task, &summary, err) < 0)
         return err->code;
     return task_conclude(tasks, &task, summary, "interrupted", why, 0, err);

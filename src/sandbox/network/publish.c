@@ -9,6 +9,7 @@
 #include "cluster/cluster.h"
 #include "sandbox/network/request.h"
 #include "sandbox/network/saved.h"
+#include "sandbox/retry.h"
 
 #define CEILING_POLL_MS 1000
 
@@ -21,6 +22,8 @@ static void withhold(struct network *network, const char *id, const struct error
 {
     log_error("sandbox %s has no network: %s", id, err->message);
     publish_removal(network, id);
+    if (err->code == -EIO || err->code == -EBUSY || err->code == -EAGAIN)
+        publish_later(id);
 }
 
 static bool all_were_given(const struct network *network, const char *team_id, const char *ceiling)
@@ -75,7 +78,8 @@ void publish_saved(struct network *network, const char *id, const char *team_id)
     publish_document(network, id, team_id, document);
 }
 
-int publish_team(struct network *network, const char *team_id, struct error *err)
+/* `subject` is the id of a team or a sandbox, or "" for all. */
+static int publish_selected(struct network *network, const char *subject, struct error *err)
 {
     _auto_rows_ struct store_rows rows = {0};
 
@@ -83,11 +87,30 @@ int publish_team(struct network *network, const char *team_id, struct error *err
         network->store,
         "SELECT s.id, s.team_id FROM sandboxes s JOIN sandbox_networks ON sandbox_id = s.id"
         " WHERE node = $2 AND cause = 0 AND request IS NOT NULL AND suspended = 0"
-        " AND ($1 = '' OR s.team_id = $1)",
-        STORE_ARGS(STORE_TEXT(team_id), STORE_TEXT(node_self())), &rows, err);
+        " AND ($1 = '' OR s.team_id = $1 OR s.id = $1)",
+        STORE_ARGS(STORE_TEXT(subject), STORE_TEXT(node_self())), &rows, err);
     for (size_t i = 0; i < rows.count; i++)
         publish_saved(network, store_row(&rows, i)[0].bytes.ptr, store_row(&rows, i)[1].bytes.ptr);
     return r;
+}
+
+int publish_team(struct network *network, const char *team_id, struct error *err)
+{
+    return publish_selected(network, team_id, err);
+}
+
+static int publish_again(struct sandboxes *all, const char *id, int64_t unused, struct error *err)
+{
+    struct network *network = sandboxes_network(all);
+    WITH_LOCK(&network->channel.lock);
+
+    (void)unused;
+    return publish_selected(network, id, err);
+}
+
+void publish_later(const char *id)
+{
+    retry_later(publish_again, id, 0);
 }
 
 int publish_everything(void *context, struct error *err)

@@ -7,6 +7,9 @@
 /* Starts a thread that passes changed ceilings on: `areia team set` only writes to the store. */
 int publish_watch_ceilings(struct network *network, struct error *err);
 
+/* For a sandbox whose network a passing failure has taken. */
+void publish_later(const char *id);
+
 /* The rest need the channel's lock. */
 
 void publish_document(struct network *network, const char *id, const char *team_id,

@@ -64,7 +64,7 @@ int disk_write_out(struct sandboxes *all, struct live *live, bool keeps_memory, 
     sandbox_log(all, id, "info", "sandbox written to disk %s its memory",
                 keeps_memory ? "with" : "without");
     if (disk_drop_leftover(all, live, err) < 0)
-        log_warning("%s is on disk, but still holds its memory: %s", id, err->message);
+        pause_reconcile_later(id);
     return 0;
 }
 

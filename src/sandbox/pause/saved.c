@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "cluster/cluster.h"
+#include "sandbox/retry.h"
 #include "vault/vault.h"
 
 /* For each, the supervisor reads its whole folder, and no sandbox is written out meanwhile. */
@@ -72,6 +73,13 @@ int saved_keep(struct store *store, const struct saved *saved, struct error *err
                      STORE_ARGS(STORE_TEXT(saved->id), STORE_INT(saved->bytes)), err);
 }
 
+static int delete_image(struct sandboxes *all, const char *saved_id, int64_t unused,
+                        struct error *err)
+{
+    (void)unused;
+    return supervisor_saved_delete(all->instance, saved_id, err);
+}
+
 static int destroy_each(struct sandboxes *all, const struct store_rows *ids, struct error *err)
 {
     if (ids->count == 0)
@@ -84,23 +92,32 @@ static int destroy_each(struct sandboxes *all, const struct store_rows *ids, str
         r = store_run(all->store, "DELETE FROM saved_states WHERE id = $1",
                       STORE_ARGS(*store_row(ids, i)), err);
     r = store_end(all->store, r, err);
-    for (size_t i = 0; r >= 0 && i < ids->count; i++)
-        r = supervisor_saved_delete(all->instance, store_row(ids, i)->bytes.ptr, err);
 
     struct error later;
+    for (size_t i = 0; r >= 0 && i < ids->count; i++)
+        if (delete_image(all, store_row(ids, i)->bytes.ptr, 0, &later) < 0)
+            retry_later(delete_image, store_row(ids, i)->bytes.ptr, 0);
     if (store_purge(all->store, &later) < 0)
         log_warning("purge the store: %s", later.message);
     return r;
 }
 
-void saved_destroy(struct sandboxes *all, const char *saved_id)
+static int destroy_one(struct sandboxes *all, const char *saved_id, int64_t unused,
+                       struct error *err)
 {
     const struct store_rows one = {1, 1,
                                    &(struct store_value){STORE_TYPE_TEXT, 0, slice_of(saved_id)}};
+
+    (void)unused;
+    return destroy_each(all, &one, err);
+}
+
+void saved_destroy(struct sandboxes *all, const char *saved_id)
+{
     struct error err;
 
-    if (destroy_each(all, &one, &err) < 0)
-        log_warning("delete the saved state %s: %s", saved_id, err.message);
+    if (destroy_one(all, saved_id, 0, &err) < 0)
+        retry_later(destroy_one, saved_id, 0);
 }
 
 void saved_abandon(struct sandboxes *all, const struct saved *saved)

@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "base/log.h"
 #include "sandbox/admission.h"
 #include "sandbox/end.h"
 #include "sandbox/quota.h"
@@ -40,12 +39,9 @@ static int note_frozen(struct sandboxes *all, struct live *live, bool keeps_memo
     registry_set_counted(all, live, false);
     attachments_cut(live);
     sandbox_log(all, live->sandbox.id, "info", "sandbox paused");
-    int r = store_run(all->store,
-                      "UPDATE sandboxes SET depth = $2, end_ms = $3, expires_ms = $4"
-                      " WHERE id = $1 AND cause = 0",
-                      STORE_ARGS(STORE_TEXT(live->sandbox.id), STORE_INT(live->depth),
-                                 STORE_INT(unix_ms), STORE_INT(pause_expiry(all, live))),
-                      err);
+    int r = pause_store_depth(all, live, err);
+    if (r < 0)
+        pause_reconcile_later(live->sandbox.id);
     if (!keeps_memory || all->pausing.write_out_s == 0)
         pausing_nudge(all);
     return r;
@@ -53,10 +49,12 @@ static int note_frozen(struct sandboxes *all, struct live *live, bool keeps_memo
 
 int pause_freeze(struct sandboxes *all, struct live *live, bool keeps_memory, struct error *err)
 {
-    if (supervisor_freeze(all->instance, live->sandbox.id, err) < 0 ||
-        note_frozen(all, live, keeps_memory, clock_unix_ms(), err) < 0)
+    /* It may be frozen even if the answer is lost. */
+    if (supervisor_freeze(all->instance, live->sandbox.id, err) < 0) {
+        pause_reconcile_later(live->sandbox.id);
         return err->code;
-    return 0;
+    }
+    return note_frozen(all, live, keeps_memory, clock_unix_ms(), err) < 0 ? err->code : 0;
 }
 
 /* Memory is dropped only where that was asked for: at the timeout, and not when credits end. */
@@ -165,7 +163,7 @@ int pause_make_run(struct sandboxes *all, struct live *live, const struct resume
         registry_set_counted(all, live, was_counted);
         meter_stop(all, live, live->sandbox.id, END_NONE, clock_unix_ms());
         if (pause_settle(all, live, &(struct sandbox_status){0}, &later) < 0)
-            log_warning("pause %s again: %s", live->sandbox.id, later.message);
+            pause_reconcile_later(live->sandbox.id);
         return err->code;
     }
 

@@ -27,6 +27,12 @@ int64_t pause_expiry(const struct sandboxes *all, const struct live *live);
 /* attachment.c */
 void attachments_cut(struct live *live);
 
+/* reconcile.c */
+/* For one that is frozen. */
+int pause_store_depth(struct sandboxes *all, const struct live *live, struct error *err);
+/* Brings the supervisor and the store to agree about it, as soon as both answer. */
+void pause_reconcile_later(const char *id);
+
 /* disk.c */
 int disk_write_out(struct sandboxes *all, struct live *live, bool keeps_memory, struct error *err);
 /* Leaves the store as it is. After a failure, there may be a leftover. */
