@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import threading
+from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 
 import e2b
@@ -130,25 +131,48 @@ class Victim:
             self.tool("read_file", path="/etc/hosts"),
         ]
 
+    def visit_without_reading(self):
+        client = socket.create_connection(("127.0.0.1", self.server.port))
+        fields = "".join(f"{name}: {value}\r\n" for name, value in self.route.items())
+        client.sendall(f"GET /health HTTP/1.1\r\nHost: h\r\n{fields}\r\n".encode())
+        return client
+
     def visit(self):
         return self.server.request("GET", "/health", headers=self.route)
 
 
+def use_of(pid):
+    return {
+        "descriptors": descriptors(pid),
+        "threads": int(status_field(pid, "Threads")[0]),
+        "peak MiB": int(status_field(pid, "VmHWM")[0]) // 1024,
+    }
+
+
 @pytest.fixture
 def victim(make_server, cleanup):
-    """After each test the gateway is the same process, has stayed small, and holds nothing."""
+    """After each test the server has the same processes, which stayed small and hold nothing."""
     server = make_server()
-    gateway = server.service_pid("gateway")
-    held, peak_kib = descriptors(gateway), int(status_field(gateway, "VmHWM")[0])
+    pids = server.process.pid, server.service_pid("gateway"), server.service_pid("egress")
+    before = {pid: use_of(pid) for pid in pids}
     victim = Victim(server)
     cleanup.callback(victim.guest.close)
     yield victim
 
     assert server.request("DELETE", f"/sandboxes/{victim.id}").status_code == 204
     wait_until(lambda: not processes(server, victim.id), "the sandbox to end")
-    # The test's own connections to it are among these.
-    wait_until(lambda: descriptors(gateway) <= held + 4, "the gateway to let go")
-    assert int(status_field(gateway, "VmHWM")[0]) - peak_kib < FLOOD_MIB * 1024 // 2
+    # The test's own connections are among these.
+    allowed = {"descriptors": 4, "threads": 4, "peak MiB": FLOOD_MIB // 2}
+
+    def excess():
+        growth = [
+            (pid, name, n - before[pid][name]) for pid in pids for name, n in use_of(pid).items()
+        ]
+        return [(pid, name, n) for pid, name, n in growth if n > allowed[name]]
+
+    with suppress(TimeoutError):
+        wait_until(lambda: not excess())
+    assert not excess()
     with e2b.Sandbox.create() as other:
         assert other.commands.run("echo alive").stdout == "alive\n"
     assert "restarting" not in server.log.read_text()
@@ -183,6 +207,48 @@ def test_a_guest_that_floods(victim):
         assert len(json.dumps(results)) < 5 * MIB, name  # read_file gives 3 MiB, in base64
 
 
+def test_a_flood_waits_for_a_client_that_does_not_read(victim):
+    sent_mib = Future()
+
+    def flood(line):
+        line.sendall(OK + b"\r\n")
+        line.settimeout(0.5)
+        count = 0
+        with suppress(TimeoutError):
+            while count < FLOOD_MIB:
+                line.sendall(bytes(MIB))
+                count += 1
+        sent_mib.set_result(count)
+
+    victim.guest.act = flood
+    with victim.visit_without_reading():
+        assert sent_mib.result(120) < FLOOD_MIB // 2
+
+
+def test_a_guest_that_floods_its_log(victim):
+    server, lines = victim.server, b"error \x1b[2J\xff" + b"a" * 100 + b"\n"
+    with (run_folder(server) / "logs" / victim.id).open("wb") as log:
+        log.write(lines * (2 * MIB // len(lines)))
+
+    journals = server.data.glob(f"store/journal-*/{victim.id}.log*")
+    assert 0 < sum(journal.stat().st_size for journal in journals) < 1.5 * MIB
+    logs = server.request("GET", f"/sandboxes/{victim.id}/logs")
+    assert "aaaa" in logs.text and "u001b" not in logs.text.lower()
+
+
+@pytest.mark.long
+def test_a_guest_that_stalls_cannot_hold_off_a_policy_or_a_pause(victim):
+    server, path = victim.server, f"/sandboxes/{victim.id}"
+    os.kill(guest_pid(server, victim.id), signal.SIGSTOP)
+    victim.guest.act = stall
+    rules = {"a.test": [{"transform": {"headers": {"A": "b"}}}]}
+    narrower = {"allowOut": ["a.test"], "denyOut": ["0.0.0.0/0"], "rules": rules}
+    assert server.request("PUT", f"{path}/network", json=narrower).status_code == 204
+    assert victim.guest.lines
+    assert server.request("POST", f"{path}/pause", json={"memory": False}).status_code == 204
+    assert not processes(server, victim.id)
+
+
 def test_a_guest_that_stalls(victim, cleanup):
     server, clients = victim.server, cleanup.enter_context(ExitStack())
     os.kill(guest_pid(server, victim.id), signal.SIGSTOP)
@@ -191,10 +257,8 @@ def test_a_guest_that_stalls(victim, cleanup):
         assert victim.tool("run_command", command="true", timeout=1)["isError"]
 
     before = len(victim.guest.lines)
-    fields = "".join(f"{name}: {value}\r\n" for name, value in victim.route.items())
     for _ in range(50):
-        client = clients.enter_context(socket.create_connection(("127.0.0.1", server.port)))
-        client.sendall(f"GET /health HTTP/1.1\r\nHost: h\r\n{fields}\r\n".encode())
+        clients.enter_context(victim.visit_without_reading())
     wait_until(lambda: len(victim.guest.lines) >= before + 50)
     for path in "", "/metrics", "/logs":
         assert server.request("GET", f"/sandboxes/{victim.id}{path}").status_code == 200

@@ -2,11 +2,15 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from harness.server import Server
+from harness.waiting import wait_until
+
+OTHER_TREE = re.compile("areia-[0-9a-f]{16}")
 
 
 def instance_name(server: Server) -> str:
@@ -50,14 +54,64 @@ def host_uid(pid: int) -> int:
     return int(status_field(pid, "Uid")[0])
 
 
+def attached_images(server: Server) -> dict[str, str]:
+    """The file behind each of its loop devices."""
+    found = {}
+    for device in os.listdir("/sys/block"):
+        path = f"/sys/block/{device}/loop/backing_file"
+        # A host may have a thousand that are idle, and an exception for each takes long.
+        if os.access(path, os.F_OK):
+            with suppress(OSError):
+                found[device] = Path(path).read_text(errors="replace")
+    return {device: file for device, file in found.items() if server.folder.name in file}
+
+
 def loop_devices(server: Server) -> list[str]:
-    backing = read_all("/sys/block", "loop/backing_file")
-    return [device.name for device, file in backing.items() if server.folder.name in file]
+    return list(attached_images(server))
 
 
 def cgroups(server: Server) -> list[str]:
-    tree = f"/areia-{instance_name(server)}/"
-    return [folder for folder, _, _ in os.walk("/sys/fs/cgroup") if tree in folder]
+    tree, found = f"areia-{instance_name(server)}", []
+    for folder, below, _ in os.walk("/sys/fs/cgroup"):
+        below[:] = [name for name in below if name == tree or not OTHER_TREE.fullmatch(name)]
+        if f"/{tree}/" in folder:
+            found.append(folder)
+    return found
+
+
+def belongings(server: Server) -> dict[str, list[str]]:
+    """What its sandboxes hold on the host, as far as each item names its sandbox."""
+    run = run_folder(server)
+    claims = []
+    for claim in Path("/run/areia/uids").glob("*"):
+        with suppress(OSError):
+            claims.append(os.readlink(claim))
+    return {
+        "loop devices": list(attached_images(server).values()),
+        "cgroups": cgroups(server),
+        "disks": os.listdir(server.data / "disks"),
+        "files": [str(file) for n in ("guests", "logs", "records") for file in run.glob(f"{n}/*")],
+        "uids": [witness for witness in claims if run.name in witness],
+    }
+
+
+def holdings(server: Server) -> dict[str, list[str]]:
+    """Everything on the host that belongs to the server's sandboxes."""
+    stage, mounts = f"{run_folder(server)}/stage/", read_all("/proc", "mountinfo")
+    return belongings(server) | {
+        "processes": [str(pid) for pid in processes(server)],
+        "mounts": [str(path) for path, text in mounts.items() if stage in text],
+    }
+
+
+def wait_until_nothing_is_held(server: Server, but: Collection[str] = ()) -> None:
+    def held() -> dict[str, list[str]]:
+        return {k: items for k, items in holdings(server).items() if items and k not in but}
+
+    try:
+        wait_until(lambda: not held())
+    except TimeoutError:
+        assert held() == {}, held()
 
 
 def is_frozen(server: Server, sandbox_id: str) -> bool:

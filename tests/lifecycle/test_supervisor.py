@@ -14,34 +14,7 @@ import pytest
 from e2b_code_interpreter import Sandbox
 
 from harness import AREIA, CACHE, host, wait_until
-
-
-def holdings(server):
-    """Everything on the host that belongs to the server's sandboxes."""
-    run = host.run_folder(server)
-    claims = Path("/run/areia/uids").glob("*")
-    mounts = host.read_all("/proc", "mountinfo")
-    return {
-        "processes": host.processes(server),
-        "loop devices": host.loop_devices(server),
-        "cgroups": host.cgroups(server),
-        "disks": os.listdir(server.data / "disks"),
-        "files": [*run.glob("guests/*"), *run.glob("logs/*"), *run.glob("records/*")],
-        "uids": [claim for claim in claims if run.name in os.path.realpath(claim)],
-        "mounts": [path for path, text in mounts.items() if f"{run}/stage/" in text],
-    }
-
-
-def wait_until_nothing_is_held(server, but=()):
-    def held():
-        return {
-            kind: items for kind, items in holdings(server).items() if items and kind not in but
-        }
-
-    try:
-        wait_until(lambda: not held())
-    except TimeoutError:
-        assert held() == {}
+from harness.host import holdings, wait_until_nothing_is_held
 
 
 def end_of(server, sandbox):

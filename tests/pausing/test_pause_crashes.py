@@ -1,10 +1,8 @@
 """Crashes and races: each leaves the old state or the new one."""
 
+import ctypes
 import itertools
-import mmap
 import random
-import struct
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -15,28 +13,22 @@ from depths import AT_ONCE, count, images, record, start_counter
 from e2b_code_interpreter import Sandbox
 
 from harness import host, wait_until
+from harness.preload import preload
 
 
 class Fuse:
     """The count of die_at.c."""
 
     def __init__(self, folder):
-        library, counter = folder / "die_at.so", folder / "count"
         source = Path(__file__).with_name("die_at.c")
-        subprocess.run(
-            ["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, source], check=True
-        )
-        counter.write_bytes(bytes(8))
-        with counter.open("r+b") as file:
-            self.shared = mmap.mmap(file.fileno(), 8)
-        self.environ = {"LD_PRELOAD": str(library), "DIE_AT": str(counter)}
+        self.remaining, self.environ = preload(source, folder, ctypes.c_long)
 
     def arm(self, steps):
-        struct.pack_into("q", self.shared, 0, steps)
+        self.remaining.value = steps
 
     @property
     def has_blown(self):
-        return struct.unpack("q", self.shared)[0] <= 0
+        return self.remaining.value <= 0
 
 
 def call(server, method, sandbox_id, action=""):
