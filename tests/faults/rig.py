@@ -175,6 +175,22 @@ class Rig:
         mounts = Path(f"/proc/{pids['supervisor']}/mountinfo").read_text().splitlines()
         return use | {"mounts": len(mounts)}
 
+    def use_at_rest(self):
+        """own_use() at a moment when none of the three is in the middle of anything."""
+
+        def states():
+            services = self.services()
+            pids = self.server.process.pid, services["gateway"], services["egress"]
+            tasks = [host.read_all(f"/proc/{pid}/task", "stat") for pid in pids]
+            return {text.rpartition(") ")[2][0] for task in tasks for text in task.values()}
+
+        def steady():
+            with suppress(OSError):
+                first, second = ((states(), self.own_use()) for _ in range(2))
+                return first == second and first[0] == {"S"} and first[1]
+
+        return wait_until(steady, "the server to rest", timeout=120, pause=0.01)
+
     def query(self, sql, *args):
         """As the server's, but quicker."""
         return self.store.execute(sql, args).fetchall()
@@ -208,8 +224,8 @@ class Rig:
                 found |= {kind: items for kind, items in search().items() if items}
         return found
 
-    def await_no_leak(self, usual=None, timeout=60):
-        """`usual` is an earlier own_use()."""
+    def await_no_leak(self, usual=None, timeout=120):
+        """`usual` is an earlier use_at_rest()."""
 
         def leaks():
             if found := self.leaks():

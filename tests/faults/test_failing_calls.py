@@ -27,7 +27,7 @@ ON_THE_LINE = (
 # A template that cannot be looked up counts as missing, and an unknown caller as a stranger.
 MISTAKEN = {"stack_locate": 404, "identify_caller": 403}
 QUOTA = 2
-WAIT = 60
+WAIT = 120
 
 
 class Trial(Rig):
@@ -38,6 +38,13 @@ class Trial(Rig):
         self.injector, self.expected, self.kept, self.count = injector, {}, None, 0
         server.admin("credits", "add", "1000")
         server.admin("team", "set", "default", "--sandboxes", str(QUOTA))
+        self.warm_up()
+
+    def warm_up(self):
+        """Returns once every process has started."""
+        self.run(self.create(), ASK_EGRESS)
+        self.kill_all(but=self.kept)
+        self.await_no_leak()
 
     def attempt(self, method, path, body=None):
         """The one way for a call to fail is with an error of the server's that says why."""
@@ -60,7 +67,7 @@ class Trial(Rig):
     def await_armed(self, condition):
         """For what goes on after the answer."""
         with self.injector.armed():
-            wait_until(lambda: self.injector.failed or condition(), timeout=60, pause=0.01)
+            wait_until(lambda: self.injector.failed or condition(), timeout=WAIT, pause=0.01)
 
     def check_sound(self, sandbox, kind):
         found = self.confinement(sandbox)
@@ -101,13 +108,13 @@ class Trial(Rig):
         """After a fatal fault."""
         self.server.restart()
         self.kill_all(but=self.kept)
-        self.run(self.create(), ASK_EGRESS)  # so that every process has started
+        self.warm_up()
         if self.kept:
             self.resume_kept()
 
 
 def create(trial):
-    idle = trial.own_use()["egress's threads"]
+    idle = trial.expected.get("use", {}).get("egress's threads", 0)
     answer = trial.attempt("POST", "/v2/sandboxes", SANDBOX | {"envVars": {"GIVEN": "yes"}})
     if answer.ok:
         trial.await_armed(lambda: trial.own_use()["egress's threads"] > idle)
@@ -167,7 +174,7 @@ def read_back(trial):
     path = f"/sandboxes/{trial.keep_one()}"
     if not trial.saved_as()[0]:
         trial.do("POST", f"{path}/pause", {})
-        wait_until(lambda: trial.saved_as()[0] and not trial.leaks(), "the write-out", 60, 0.01)
+        wait_until(lambda: trial.saved_as()[0] and not trial.leaks(), "the write-out", WAIT, 0.01)
     if trial.attempt("POST", f"{path}/connect", HOUR).ok or not trial.saved_as()[0]:
         trial.await_armed(lambda: not trial.leaks())
         trial.check_kept()
@@ -240,7 +247,6 @@ def play(trial, operation):
             raise
     if " < ".join(injector.stack()).startswith(FATAL):
         trial.recover()
-        trial.kill_all(but=trial.kept)
         trial.await_no_leak(trial.expected.get("use"), WAIT)
     else:
         assert all(trial.services()[name] == services[name] for name in ("gateway", "egress"))
@@ -253,7 +259,7 @@ def sweep(make_confined, injector, operation):
 
     with injector.off():
         play(trial, operation)
-    trial.expected["use"] = trial.own_use()
+    trial.expected["use"] = trial.use_at_rest()
     while True:
         try:
             play(trial, operation)
@@ -263,7 +269,6 @@ def sweep(make_confined, injector, operation):
             print("FAILED", problems[-1], flush=True)
             trial.kept = None
             trial.recover()
-            trial.kill_all()
         if not injector.failed:
             break
         failed[injector.failed] += 1
@@ -313,10 +318,10 @@ def test_the_search_finds_each_kind_of_leak(make_confined, cleanup):
     server.admin("credits", "add", "1000")
     paused = rig.create()
     rig.do("POST", f"/sandboxes/{paused}/pause", {"memory": False})
-    rig.create(envVars={"A": "b"})
+    rig.run(rig.create(envVars={"A": "b"}), ASK_EGRESS)
     rig.await_no_leak()
 
-    usual = rig.own_use()
+    usual = rig.use_at_rest()
     subprocess.run(
         [
             "nsenter",

@@ -81,6 +81,7 @@ def test_a_full_disk_is_named_and_loses_nothing(rig, restarts):
         rig.run(sandbox, f"echo kept >file; sync file; {START_COUNTER}")
     rig.do("POST", f"/sandboxes/{paused}/pause", {})
     wait_until(lambda: len(os.listdir(server.data / "disks")) == 2, "the write-out", timeout=120)
+    os.sync()  # what a sandbox has not written by now would be lost
 
     # The store has room in its log for a few more commits.
     secrets = []

@@ -40,10 +40,11 @@ def test_timeouts_and_charges_go_by_the_time_that_has_passed(rig, jump):
     lasting, brief = rig.create(), rig.create()
     rig.do("POST", f"/sandboxes/{brief}/timeout", {"timeout": 1})
 
+    rig.shift.value = jump
+    await_timeout(rig, brief)
     for rig.shift.value in jump, 0, jump:
         wait_until(lambda: 0 < seconds_left(rig, lasting) <= 3601, "its end to follow the clock")
         assert rig.run(lasting, "echo alive") == "alive\n"
-    await_timeout(rig, brief)
     rig.server.restart()
     rig.do("POST", f"/sandboxes/{lasting}/timeout", {"timeout": 1})
     await_timeout(rig, lasting)

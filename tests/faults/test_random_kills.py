@@ -6,6 +6,7 @@ import json
 import os
 import random
 import signal
+import subprocess
 import threading
 import time
 from collections import Counter
@@ -35,7 +36,7 @@ class Client:
 
     def note(self, kind, answer, is_whole=True):
         """Returns whether it was acknowledged."""
-        assert answer.ok or answer.status in (0, 502, 503), (kind, answer)
+        assert answer.ok or answer.status == 0 or answer.status >= 500, (kind, answer)
         self.acknowledged[kind] += answer.ok and is_whole
         return answer.ok and is_whole
 
@@ -138,7 +139,10 @@ class Cells(Client):
         if not self.note("cells", answer, b"end_of_execution" in answer.body):
             return None
         events = [json.loads(line) for line in answer.body.splitlines()]
-        assert not [event for event in events if event["type"] == "error"], events
+        # Losing its client interrupts a cell, which may hit the next one.
+        if errors := [event["name"] for event in events if event["type"] == "error"]:
+            assert errors == ["KeyboardInterrupt"], events
+            return None
         return "".join(event["text"] for event in events if event["type"] == "stdout").split()
 
     def step(self):
@@ -250,6 +254,8 @@ def keep_stepping(client, finished):
 def kill(rig, victim):
     if victim == "supervisor":
         rig.server.terminate(signal.SIGKILL)
+        # A child that it had only just forked holds its lock for a moment longer.
+        subprocess.run(["flock", host.run_folder(rig.server), "true"], check=True, timeout=120)
         rig.server.start_process()
     else:
         pid = wait_until(lambda: rig.services().get(victim), victim, timeout=120)

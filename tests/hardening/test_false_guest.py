@@ -230,10 +230,10 @@ def test_a_guest_that_floods_its_log(victim):
     with (run_folder(server) / "logs" / victim.id).open("wb") as log:
         log.write(lines * (2 * MIB // len(lines)))
 
-    journals = server.data.glob(f"store/journal-*/{victim.id}.log*")
-    assert 0 < sum(journal.stat().st_size for journal in journals) < 1.5 * MIB
     logs = server.request("GET", f"/sandboxes/{victim.id}/logs")
     assert "aaaa" in logs.text and "u001b" not in logs.text.lower()
+    journals = server.data.glob(f"store/journal-*/{victim.id}.log*")
+    assert 0 < sum(journal.stat().st_size for journal in journals) < 1.5 * MIB
 
 
 @pytest.mark.long

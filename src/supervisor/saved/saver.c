@@ -193,7 +193,8 @@ void savers_thaw_dying(const struct supervisor *supervisor)
     for (size_t i = 0; supervisor->in_phase[PHASE_DYING] > 0 && i < supervisor->sandbox_count;
          i++) {
         const struct sandbox *sandbox = supervisor->sandboxes[i];
-        if (sandbox->record.phase == PHASE_DYING && (sandbox->has_stray_criu || sandbox->record.status.frozen))
+        if (sandbox->record.phase == PHASE_DYING &&
+            (sandbox->has_stray_criu || sandbox->record.status.frozen))
             settle(supervisor, sandbox, false);
     }
 }
