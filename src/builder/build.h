@@ -28,6 +28,7 @@ struct build {
     struct recipe recipe;
     struct build_log log;
     struct template_definition stack;
+    struct layer_claim claim;
     bool skips_cache;
 
     /* Under the builder's lock. */

@@ -86,7 +86,7 @@ static int fetch_image(struct build *build, struct image *ret_image, struct erro
         .allow_private = setup->settings.allow_private,
         .upstream_proxy = setup->settings.upstream_proxy,
         .no_proxy = setup->settings.no_proxy,
-        .team_id = build->team.id,
+        .claim = build->claim,
         .only_named_registries = strcmp(build->team.limits.network, "open") != 0,
         .username = recipe->username,
         .password = recipe->password,

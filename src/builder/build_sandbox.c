@@ -169,7 +169,7 @@ static int capture(const struct stage *stage, struct layer *ret_layer, struct er
     };
 
     (void)sandbox_run(setup->sandboxes, stage->sandbox, &sweep, err);
-    return supervisor_layer_capture(setup->instance, stage->sandbox->id, stage->build->team.id,
+    return supervisor_layer_capture(setup->instance, stage->sandbox->id, &stage->build->claim,
                                     ret_layer, err);
 }
 

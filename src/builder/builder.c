@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "builder/build.h"
@@ -14,6 +15,9 @@ const struct option_spec builder_options[] = {
     {OPTION_NUMBER, offsetof(struct builder_settings, cache_minutes), "build-cache-minutes",
      .placeholder = "N", .fallback = "4320", .min = 0, .max = 10000000,
      .help = "Keep a layer that is in no template this long after its last use"},
+    {OPTION_NUMBER, offsetof(struct builder_settings, layers_mb), "team-layers-mb",
+     .placeholder = "MB", .fallback = "102400", .min = 0, .max = INT32_MAX,
+     .help = "The most that a team's layers may take on this host; 0 for no limit"},
     {OPTION_GROUP, offsetof(struct builder_settings, images), .group = image_options},
     {0},
 };
@@ -92,6 +96,19 @@ static size_t count_ahead(const struct build *build)
     return count;
 }
 
+/* The layers of the team's running builds are in no template yet, and must not make room. */
+static struct layer_claim claim_of(const struct build *build)
+{
+    struct layer_claim claim = {build->team.id, build->builder->setup.settings.layers_mb,
+                                build->began_ms};
+
+    for (const struct build *other = TAILQ_FIRST(&build->builder->builds); other;
+         other = TAILQ_NEXT(other, in_builder))
+        if (other->began_ms && strcmp(other->team.id, build->team.id) == 0)
+            claim.busy_since_ms = MIN(claim.busy_since_ms, other->began_ms);
+    return claim;
+}
+
 static void await_turn(struct build *build)
 {
     WITH_LOCK(&build->builder->lock);
@@ -101,6 +118,7 @@ static void await_turn(struct build *build)
     while (count_ahead(build) >= TEAM_RUNNING_BUILDS_MAX)
         pthread_cond_wait(&build->builder->build_ended, &build->builder->lock);
     build->began_ms = clock_now_ms();
+    build->claim = claim_of(build);
 }
 
 static void *run_thread(void *argument)

@@ -10,7 +10,7 @@
 #define TEAM_QUEUED_BUILDS_MAX 256
 
 struct builder_settings {
-    int64_t retention_days, cache_minutes;
+    int64_t retention_days, cache_minutes, layers_mb;
     struct image_settings images;
 
     /* Not options of ours: egress's, which pulls follow too. */

@@ -11,7 +11,7 @@
 
 struct layer {
     char id[LAYER_ID_SIZE];
-    uint64_t bytes; /* unpacked */
+    uint64_t bytes; /* of disk, about */
 };
 
 struct template_definition {
@@ -27,4 +27,6 @@ struct layer_order {
     char id[LAYER_ID_SIZE];
     char holder[LAYER_HOLDER_SIZE];
     uint32_t trusted;
+    uint32_t quota_mb; /* these two as in a layer_claim */
+    int64_t busy_since_ms;
 };

@@ -21,7 +21,7 @@ struct image_job {
     const struct option_list *allow_private; /* egress's --allow-private, or NULL */
     const char *upstream_proxy, *no_proxy;   /* egress's flags; NULL for the environment's */
     bool only_named_registries;              /* mirrors and insecure ones: the operator's choice */
-    const char *team_id;
+    struct layer_claim claim;
     const char *username, *password; /* for the registry, or NULL */
 
     /* Either may be NULL. They are called from several threads. */

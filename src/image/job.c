@@ -53,7 +53,7 @@ int image_job_check(const struct image_job *job, struct error *err)
 bool image_job_has_layer(const struct image_job *job, struct layer *layer)
 {
     struct error ignored;
-    return supervisor_layer_find(job->instance, layer->id, job->team_id, layer, &ignored) == 0;
+    return supervisor_layer_find(job->instance, layer->id, job->claim.holder, layer, &ignored) == 0;
 }
 
 /* Closing its end stops a writer that the supervisor has stopped reading from. */
@@ -63,7 +63,7 @@ static void *await_verdict(void *argument)
     struct layer stored;
 
     feed->verdict.code =
-        supervisor_layer_unpack(feed->job->instance, feed->pipe[0], feed->job->team_id,
+        supervisor_layer_unpack(feed->job->instance, feed->pipe[0], &feed->job->claim,
                                 feed->layer->id, &stored, &feed->verdict);
     if (feed->verdict.code == 0)
         feed->layer->bytes = stored.bytes;

@@ -34,18 +34,28 @@ static int ask_about_template(const struct instance *instance, struct call call,
     return supervisor_call(instance, call, err);
 }
 
-int supervisor_layer_unpack(const struct instance *instance, int fd, const char *holder,
-                            const char *expected_id, struct layer *ret_layer, struct error *err)
+static int ask_to_store(const struct instance *instance, struct call call, const char *id,
+                        const struct layer_claim *claim, struct layer *ret_layer, struct error *err)
+{
+    call.request.layer.quota_mb = (uint32_t)claim->quota_mb;
+    call.request.layer.busy_since_ms = claim->busy_since_ms;
+    return ask_about_layer(instance, call, id, claim->holder, ret_layer, err);
+}
+
+int supervisor_layer_unpack(const struct instance *instance, int fd,
+                            const struct layer_claim *claim, const char *expected_id,
+                            struct layer *ret_layer, struct error *err)
 {
     struct call call = {REQUEST_LAYER_UNPACK, .input = &fd};
-    return ask_about_layer(instance, call, expected_id, holder, ret_layer, err);
+    return ask_to_store(instance, call, expected_id, claim, ret_layer, err);
 }
 
 int supervisor_layer_capture(const struct instance *instance, const char *sandbox_id,
-                             const char *holder, struct layer *ret_layer, struct error *err)
+                             const struct layer_claim *claim, struct layer *ret_layer,
+                             struct error *err)
 {
     struct call call = {REQUEST_LAYER_CAPTURE, sandbox_id};
-    return ask_about_layer(instance, call, NULL, holder, ret_layer, err);
+    return ask_to_store(instance, call, NULL, claim, ret_layer, err);
 }
 
 int supervisor_layer_find(const struct instance *instance, const char *id, const char *holder,

@@ -226,6 +226,6 @@ int layer_extract(int tar_fd, int tree_fd, const struct extract_limits *limits,
                 : fail_damaged(&job, err);
     tree_leave(&job.tree);
     archive_read_free(job.tar);
-    result->bytes = job.bytes;
+    result->bytes = job.bytes + job.entries * ENTRY_COST;
     return r;
 }

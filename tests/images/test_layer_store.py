@@ -84,6 +84,32 @@ def test_a_running_sandbox_keeps_the_layers_of_a_replaced_build(make_server):
         assert stored("used") and sandbox.files.read("/used") == "1\n"
 
 
+def test_a_team_cannot_pass_its_quota_and_makes_room_by_deleting_templates(make_server):
+    server = make_server("--team-layers-mb", "10")
+
+    def build(name, *sizes, **options):
+        template = e2b.Template().from_template("base")
+        for number, megabytes in enumerate(sizes):
+            command = f"head -c {megabytes}M /dev/zero >/{name}{number}"
+            template = template.run_cmd(command, user="root")
+        return e2b.Template.build(template, name, **options)
+
+    def stored():
+        return sorted(path.name for path in server.data.glob("layers/v1/layers/*/tree/[a-d]?"))
+
+    first = build("a", 6)
+    with pytest.raises(e2b.BuildException, match="more than 10 MB"):
+        build("b", 3, 3)
+    build("c", 6, api_key=server.add_team("other"))
+    assert stored() == ["a0", "b0", "c0"]
+
+    server.cli("template", "rm", "a")
+    wait_until(lambda: not (server.data / "layers/v1/templates" / first.build_id).exists())
+    assert stored() == ["a0", "b0", "c0"]
+    build("d", 4, 4)
+    assert stored() == ["c0", "d0", "d1"]
+
+
 @pytest.mark.long
 def test_many_templates_can_be_in_use(lab):
     for number in range(100):

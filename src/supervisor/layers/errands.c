@@ -15,6 +15,8 @@
 #include "supervisor/state.h"
 #include "supervisor/storage/disk.h"
 
+#define FILE_TIME_LAG_MS 20 /* files take their time from a coarse clock */
+
 /* The host never reads a VM's disk, so the VM writes the stream, which is as suspect as any. */
 static int capture_vm(const struct instance *instance, const struct intake *intake,
                       struct errand *errand, struct error *err)
@@ -83,13 +85,14 @@ int layer_errand_run(const struct supervisor *supervisor, struct errand *errand,
     const struct layer_order *order = &request->layer;
     struct layer *result = &errand->reply.layer;
     _auto_free_ char *empty = xasprintf("%s/empty", supervisor->site.stage);
+    const int64_t now = clock_unix_ms(), busy_ms = clock_now_ms() - order->busy_since_ms;
     const struct intake intake = {
         .instance = instance,
         .boot_id = supervisor->boot_id,
         .empty_folder = empty,
         .limits = {(uint64_t)supervisor->settings->max_layer_mb * MIB,
                    (uint64_t)supervisor->settings->disk_reserve_mb * MIB},
-        .holder = order->holder,
+        .holder = {order->holder, order->quota_mb, now - busy_ms - FILE_TIME_LAG_MS},
     };
 
     if (request->kind == REQUEST_TEMPLATE_DEFINE)
@@ -97,7 +100,9 @@ int layer_errand_run(const struct supervisor *supervisor, struct errand *errand,
     if (request->kind == REQUEST_TEMPLATE_PIN)
         return pin(instance, errand, err);
     if (request->kind == REQUEST_LAYERS_COLLECT)
-        return layers_collect(instance, request->timeout_ms, &result->bytes, err);
+        return layers_collect(instance,
+                              &(struct holder){.busy_since_unix_ms = now - request->timeout_ms},
+                              &result->bytes, err);
     if (!layer_name_is_valid(order->holder) || (order->id[0] && !layer_id_is_valid(order->id)))
         return fail(err, -EINVAL, "the id of the layer or of its holder is malformed");
 

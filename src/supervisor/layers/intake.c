@@ -112,10 +112,11 @@ static int take_in(const struct intake *intake, struct source *source, struct la
     int r = known ? verify(intake, source, layer.id, err)
                   : draft_open(intake->instance, &draft, err)
                         ?: unpack(intake, source, &draft, &unpacker, &layer, err);
+    r = r ?: layers_make_room(intake->instance, &intake->holder, &layer, err);
     r = r ?: layer_store_lock(intake->instance, LOCK_SH, &lock, err);
     if (r == 0 && !known)
         r = layer_commit(intake->instance, &draft, &layer, intake->boot_id, err);
-    r = r ?: layer_add_holder(intake->instance, layer.id, intake->holder, err);
+    r = r ?: layer_add_holder(intake->instance, layer.id, intake->holder.name, err);
 
     close_fd(&lock);
     draft_close(&draft);

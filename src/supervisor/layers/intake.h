@@ -10,7 +10,7 @@ struct intake {
     const char *boot_id;
     const char *empty_folder;
     struct extract_limits limits;
-    const char *holder;
+    struct holder holder;
 };
 
 /* `expected_id` may be "". */

@@ -11,7 +11,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -213,8 +212,17 @@ static void free_ids(void **ids)
     tdestroy(*ids, free);
 }
 
-static int discard_unused(const struct instance *instance, int64_t idle_ms, uint64_t *freed,
-                          struct error *err)
+/* Whether that was its last holder. */
+static bool let_go(const char *layer_path, const char *holder)
+{
+    _auto_free_ char *holders = xasprintf("%s/holders", layer_path);
+    _auto_free_ char *proof = xasprintf("%s/%s", holders, holder);
+
+    return unlink(proof) == 0 && rmdir(holders) == 0;
+}
+
+static int discard_unused(const struct instance *instance, const struct holder *holder,
+                          uint64_t *freed, struct error *err)
 {
     _auto_closedir_ DIR *templates = open_listing(instance, "templates");
     _auto_closedir_ DIR *layers = open_listing(instance, "layers");
@@ -234,7 +242,9 @@ static int discard_unused(const struct instance *instance, int64_t idle_ms, uint
 
         if (tfind(id, &used, compare_ids) || stat(path, &folder) < 0 ||
             (folder.st_mtim.tv_sec * 1000) + (folder.st_mtim.tv_nsec / 1000000) >
-                clock_unix_ms() - idle_ms)
+                holder->busy_since_unix_ms)
+            continue;
+        if (holder->name && !let_go(path, holder->name))
             continue;
         *freed += read_size(path);
         layer_store_discard(instance, path);
@@ -255,15 +265,15 @@ static void list_rubbish(const struct instance *instance, struct buffer *paths)
     }
 }
 
-int layers_collect(const struct instance *instance, int64_t idle_ms, uint64_t *ret_freed_bytes,
-                   struct error *err)
+int layers_collect(const struct instance *instance, const struct holder *holder,
+                   uint64_t *ret_freed_bytes, struct error *err)
 {
     _auto_buffer_ struct buffer rubbish = BUFFER(16 * MIB);
     _auto_close_ int lock = -1;
     uint64_t freed = 0;
 
     if (layer_store_lock(instance, LOCK_EX, &lock, err) < 0 ||
-        discard_unused(instance, idle_ms, &freed, err) < 0)
+        discard_unused(instance, holder, &freed, err) < 0)
         return err->code;
     list_rubbish(instance, &rubbish);
     close_fd(&lock);
@@ -272,4 +282,37 @@ int layers_collect(const struct instance *instance, int64_t idle_ms, uint64_t *r
         delete_tree(path.ptr);
     *ret_freed_bytes = freed;
     return 0;
+}
+
+static bool fits(const struct instance *instance, const struct holder *holder,
+                 const struct layer *new)
+{
+    _auto_closedir_ DIR *layers = open_listing(instance, "layers");
+    uint64_t total = new->bytes;
+
+    for (const char *id; (id = directory_next(layers));) {
+        _auto_free_ char *path = layer_store_path(instance, "layers", id);
+        _auto_free_ char *proof = xasprintf("%s/holders/%s", path, holder->name);
+
+        if (strcmp(id, new->id) != 0 && access(proof, F_OK) == 0)
+            total += read_size(path);
+    }
+    return layers && total <= holder->quota_mb * MIB;
+}
+
+int layers_make_room(const struct instance *instance, const struct holder *holder,
+                     const struct layer *layer, struct error *err)
+{
+    uint64_t freed;
+
+    if (holder->quota_mb == 0 || fits(instance, holder, layer))
+        return 0;
+    if (layers_collect(instance, holder, &freed, err) < 0)
+        return err->code;
+    if (fits(instance, holder, layer))
+        return 0;
+    return fail(err, -EDQUOT,
+                "the team's layers would take more than %u MB (--team-layers-mb); delete some "
+                "templates",
+                holder->quota_mb);
 }

@@ -58,6 +58,17 @@ int layer_find(const struct instance *instance, const char *id, const char *hold
 int layer_add_holder(const struct instance *instance, const char *id, const char *holder,
                      struct error *err);
 
-/* Deletes rubbish, and the layers that are in no template and were last used `idle_ms` ago. */
-int layers_collect(const struct instance *instance, int64_t idle_ms, uint64_t *ret_freed_bytes,
-                   struct error *err);
+/* As a layer_claim of supervisor_client/layers.h. */
+struct holder {
+    const char *name;
+    uint32_t quota_mb;
+    int64_t busy_since_unix_ms;
+};
+
+/* Deletes rubbish, and the layers that are in no template and were last used before the holder's
+ * time. If it has a name, only that holder gives them up, and they go with their last one. */
+int layers_collect(const struct instance *instance, const struct holder *holder,
+                   uint64_t *ret_freed_bytes, struct error *err);
+/* Collects the holder's layers if one more would pass its quota. -EDQUOT if that is not enough. */
+int layers_make_room(const struct instance *instance, const struct holder *holder,
+                     const struct layer *layer, struct error *err);
