@@ -1,5 +1,6 @@
 """Many Python sandboxes: made at once, made for minutes on end, and alive together."""
 
+import functools
 import os
 import threading
 import time
@@ -16,7 +17,7 @@ from bench.rows import memory
 from harness import Server
 from harness.host import cgroups, status_field
 
-CORES = len(os.sched_getaffinity(0))
+LOOPS = 2 * len(os.sched_getaffinity(0))  # enough to keep every core busy
 CHURN_PARTS = 10
 DRIFT = TimesAtMost(1.1)
 MIB_EACH_AT_MOST = 8  # to refuse a machine that is too small
@@ -102,11 +103,11 @@ def churn(bench: Bench) -> Iterator[Comparison]:
         with jupyter.Kernel(root) as kernel:
             expect(kernel.run_cell("1 + 1")["text/plain"], "2")
 
-    theirs = [_repeat([peer_cycle] * 2 * CORES, 3)[0] for _ in range(bench.count(3, 1))]
+    theirs = [_repeat([peer_cycle] * LOOPS, 3)[0] for _ in range(bench.count(3, 1))]
     before = memory.available_mib()
     with bench.own_server("--pool", str(bench.pool)) as server:
         bench.await_zygote(server)
-        cycles = [_cycle_of(bench.connect(server)) for _ in range(2 * CORES)]
+        cycles = [_cycle_of(bench.connect(server)) for _ in range(LOOPS)]
 
         def weigh() -> tuple[float, float]:
             return before - memory.available_mib(), _services_mib(server)
@@ -149,8 +150,20 @@ def _idle_ms_per_second(server: Server, seconds: float) -> float:
     return (_cpu_seconds(server) - before) / elapsed * 1000
 
 
+def _populate(client: Client, sandboxes: dict[int, Sandbox], numbers: range) -> list[float]:
+    """Each sandbox keeps its number in a variable. Gives the time that each took."""
+
+    def add(number: int) -> None:
+        sandboxes[number] = client.create(PYTHON_TEMPLATE, timeout=3600)
+        expect(sandboxes[number].run_cell(f"mine = {number}\n{memory.CELL}")["text"], "6")
+
+    return [milliseconds(functools.partial(add, number)) for number in numbers]
+
+
 def crowd(bench: Bench) -> Iterator[Comparison]:
     count, kernels = bench.count(1000, 20), bench.count(20, 2)
+    few = count // 20
+    sandboxes: dict[int, Sandbox] = {}
     theirs = memory.per_ipykernel(bench, kernels)
     with bench.own_server("--pool", "0") as server:
         bench.await_zygote(server)
@@ -159,24 +172,23 @@ def crowd(bench: Bench) -> Iterator[Comparison]:
         if before < count * MIB_EACH_AT_MOST:
             raise RuntimeError(f"{count} sandboxes need {count * MIB_EACH_AT_MOST} MiB available")
 
-        sandboxes: list[Sandbox] = []
-
-        def add() -> None:
-            sandboxes.append(client.create(PYTHON_TEMPLATE, timeout=3600))
-            expect(sandboxes[-1].run_cell(f"mine = {len(sandboxes)}\n{memory.CELL}")["text"], "6")
-
-        creates = [milliseconds(add) for _ in range(count)]
+        first = _populate(client, sandboxes, range(few))
+        with ThreadPoolExecutor(LOOPS) as threads:
+            parts = [range(few + i, count - few, LOOPS) for i in range(LOOPS)]
+            clients = [bench.connect(server) for _ in parts]
+            list(threads.map(_populate, clients, [sandboxes] * LOOPS, parts))
+        last = _populate(bench.connect(server), sandboxes, range(count - few, count))
         each = (before - memory.available_mib()) / count
         time.sleep(bench.count(SETTLING_S, 0))
         idle = _idle_ms_per_second(server, bench.count(IDLE_S))
-        for number, sandbox in enumerate(sandboxes, 1):
+        expect(len(sandboxes), count)
+        for number, sandbox in sandboxes.items():
             expect(sandbox.run_cell("mine")["text"], str(number))
 
     work, peer = f"Memory after one pandas cell, each of {count:,}", f"each of {kernels} ipykernels"
     yield Comparison(work, [each], peer, [theirs], TimesLess(15), "MiB")
-    few = count // 20
     work = f"Create and that cell, the last {few} of {count:,}"
-    yield Comparison(work, creates[-few:], f"the first {few}", creates[:few], TimesAtMost(2))
+    yield Comparison(work, last, f"the first {few}", first, TimesAtMost(2))
     work = f"CPU time in a second, idle with those {count:,}"
     yield Comparison(work, [idle], "a core", [1000], TimesLess(50))
 
