@@ -20,6 +20,7 @@ from harness.teams import Team
 
 PYTHON = "code-interpreter-v1"
 TURNS_PER_CPU, WAITING_MAX = 4, 256
+ON_ONE_CPU = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
 
 
 def flood(create, count):
@@ -85,6 +86,13 @@ def zygote_stopped(server):
         os.kill(zygote, signal.SIGCONT)
 
 
+def first_one_on_disk(team):
+    path = f"/sandboxes/{team.create().json()['sandboxID']}"
+    assert team.request("POST", f"{path}/pause").is_success
+    wait_until(lambda: not loop_devices(team.server), "it to be written out", timeout=120)
+    return path
+
+
 def test_a_full_host_refuses_and_what_runs_goes_on(make_server):
     server = make_server("--max-sandboxes", "12")
     running = e2b_code_interpreter.Sandbox.create()
@@ -131,9 +139,7 @@ def test_a_flood_leaves_places_for_other_teams(make_server):
 def test_resuming_from_disk_is_no_way_round_the_share(make_server):
     server = make_server("--max-sandboxes", "8", "--write-out-after", "0")
     greedy, modest = Team(server), Team(server)
-    paused = f"/sandboxes/{greedy.create().json()['sandboxID']}"
-    assert greedy.request("POST", f"{paused}/pause").is_success
-    wait_until(lambda: not loop_devices(server), "it to be written out", timeout=120)
+    paused = first_one_on_disk(greedy)
 
     others = ids(flood(greedy.create, 7))
     assert len(others) == 7
@@ -144,7 +150,7 @@ def test_resuming_from_disk_is_no_way_round_the_share(make_server):
 
 
 def test_a_flood_waits_in_a_line_of_its_own(make_server, cleanup):
-    server = make_server(wrapper=["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))])
+    server = make_server(wrapper=ON_ONE_CPU)
     greedy, modest = Team(server), Team(server)
     assert modest.create(templateID=PYTHON).is_success
     surplus = 10
@@ -170,6 +176,19 @@ def test_a_flood_waits_in_a_line_of_its_own(make_server, cleanup):
     )
     order = [name for (name,) in server.query(started)]
     assert order.index(modest.name, 1) < WAITING_MAX / 2
+
+
+def test_restores_and_creates_do_not_wait_for_each_other(make_server, cleanup):
+    server = make_server("--write-out-after", "0", wrapper=ON_ONE_CPU)
+    greedy, modest = Team(server), Team(server)
+    paused = first_one_on_disk(modest)
+    assert greedy.create(templateID=PYTHON).is_success
+
+    with zygote_stopped(server):
+        stuck = [cleanup.enter_context(send_create(greedy)) for _ in range(TURNS_PER_CPU)]
+        wait_until(lambda: len(loop_devices(server)) == 3, "both builders to be held up")
+        assert modest.request("POST", f"{paused}/connect", json={"timeout": 60}).is_success
+        assert not answered(stuck)
 
 
 @pytest.mark.parametrize("path", ["/v2/sandboxes", "/areia/v1/jobs", "/v1/chat/completions"])

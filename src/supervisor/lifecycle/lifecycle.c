@@ -240,19 +240,24 @@ static void start_erasing(struct supervisor *supervisor, struct sandbox *sandbox
     watch_start(supervisor, &sandbox->worker, fd, on_erased, sandbox);
 }
 
-/* The one that a client has waited for longest, or else one for the pool. */
-static struct sandbox *next_to_build(struct supervisor *supervisor)
+/* The one that a client has waited for longest, or else one for the pool. A restore can take
+ * minutes, so restores and creates each have `most` builders. */
+static struct sandbox *next_to_build(struct supervisor *supervisor, bool restores, size_t most)
 {
     struct sandbox *best = NULL;
+    size_t building = 0;
 
     for (size_t i = 0; i < supervisor->sandbox_count; i++) {
         struct sandbox *sandbox = supervisor->sandboxes[i];
+        if ((sandbox->origin != NULL) != restores)
+            continue;
+        building += sandbox->record.phase == PHASE_BUILDING;
         if (sandbox->record.phase == PHASE_QUEUED &&
             (!best || sandbox->asked_at < best->asked_at) &&
             !vm_awaits_snapshot(supervisor, sandbox))
             best = sandbox;
     }
-    return best;
+    return building < most ? best : NULL;
 }
 
 void sandboxes_start_workers(struct supervisor *supervisor)
@@ -262,8 +267,9 @@ void sandboxes_start_workers(struct supervisor *supervisor)
     int64_t now = clock_now_ms();
 
     savers_thaw_dying(supervisor);
-    for (struct sandbox *next; in_phase[PHASE_QUEUED] > 0 && in_phase[PHASE_BUILDING] < most &&
-                               (next = next_to_build(supervisor));)
+    for (struct sandbox *next;
+         in_phase[PHASE_QUEUED] > 0 &&
+         (next = next_to_build(supervisor, false, most) ?: next_to_build(supervisor, true, most));)
         start_building(supervisor, next);
 
     for (size_t i = 0; i < supervisor->sandbox_count; i++) {
