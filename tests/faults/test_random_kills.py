@@ -5,12 +5,14 @@ import itertools
 import json
 import os
 import random
+import select
 import signal
 import subprocess
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from decimal import Decimal
 
 import pytest
@@ -309,3 +311,38 @@ def test_what_was_acknowledged_survives_random_kills(make_confined, count):
     host.wait_until_nothing_is_held(server, but=["uids"])
     assert os.listdir(server.data / "workspaces") == []
     print(f"{count} kills; acknowledged:", dict(sum((c.acknowledged for c in clients), Counter())))
+
+
+def test_a_criu_that_a_kill_left_stuck_ends_with_its_sandbox(make_confined, cleanup):
+    rig = Rig(server := make_confined())
+    sandbox = rig.create()
+    guest = host.guest_pid(server, sandbox)
+
+    def tracer():
+        return int(host.status_field(guest, "TracerPid")[0])
+
+    def stop_criu():
+        """Returns a descriptor for it, unless it has let go of the guest first."""
+        saving = pool.submit(rig.ask, "POST", f"/sandboxes/{sandbox}/snapshots", {})
+        while not saving.done():
+            with suppress(ProcessLookupError, FileNotFoundError):
+                if pid := tracer():
+                    cleanup.callback(os.close, criu := os.pidfd_open(pid))
+                    signal.pidfd_send_signal(criu, signal.SIGSTOP)
+                    wait_until(lambda pid=pid: host.status_field(pid, "State")[0] in "TZ")
+                    if tracer():
+                        return criu
+                    signal.pidfd_send_signal(criu, signal.SIGCONT)
+        return None
+
+    with ThreadPoolExecutor(1) as pool:
+        criu = wait_until(stop_criu, "a chance to stop CRIU", timeout=240)
+        kill(rig, "supervisor")
+    try:
+        server.wait_until_healthy()
+        rig.do("DELETE", f"/sandboxes/{sandbox}")
+        assert select.select([criu], [], [], 60)[0], "CRIU is still there"
+    finally:
+        with suppress(ProcessLookupError):
+            signal.pidfd_send_signal(criu, signal.SIGKILL)
+    host.wait_until_nothing_is_held(server, but=["uids"])

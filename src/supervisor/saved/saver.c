@@ -18,6 +18,7 @@
 #include "supervisor/namespace/uids.h"
 #include "supervisor/saved/image.h"
 #include "supervisor/saved/saved.h"
+#include "supervisor/saved/survey.h"
 #include "supervisor/state.h"
 
 #define SETTLE_TRIES 2
@@ -172,6 +173,15 @@ bool saver_mend(struct supervisor *supervisor, struct sandbox *sandbox)
     return access(mark, F_OK) == 0 && start_saver(supervisor, sandbox, NULL, &err) == 0;
 }
 
+/* CRIU may be waiting for PID 1 alone, which cannot exit until CRIU has collected the others. */
+static void kill_stray_criu(const struct sandbox *sandbox)
+{
+    struct process guest;
+
+    if (process_read(sandbox->record.guest_pid, &guest) && guest.tracer > 1)
+        kill(-guest.tracer, SIGKILL);
+}
+
 void saver_abandon(struct supervisor *supervisor, struct sandbox *sandbox)
 {
     struct error failure;
@@ -180,6 +190,7 @@ void saver_abandon(struct supervisor *supervisor, struct sandbox *sandbox)
         return;
     pidfd_send_signal(sandbox->saver_pidfd, SIGKILL, NULL, 0);
     stop_saver(supervisor, sandbox);
+    kill_stray_criu(sandbox);
     settle(supervisor, sandbox, false);
     sandbox->has_stray_criu = true;
     fail(&failure, -ESRCH, "the sandbox was ended while it was being saved");
@@ -193,8 +204,11 @@ void savers_thaw_dying(const struct supervisor *supervisor)
     for (size_t i = 0; supervisor->in_phase[PHASE_DYING] > 0 && i < supervisor->sandbox_count;
          i++) {
         const struct sandbox *sandbox = supervisor->sandboxes[i];
-        if (sandbox->record.phase == PHASE_DYING &&
-            (sandbox->has_stray_criu || sandbox->record.status.frozen))
+        if (sandbox->record.phase != PHASE_DYING)
+            continue;
+        if (sandbox->has_stray_criu)
+            kill_stray_criu(sandbox);
+        if (sandbox->has_stray_criu || sandbox->record.status.frozen)
             settle(supervisor, sandbox, false);
     }
 }
