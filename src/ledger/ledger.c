@@ -124,11 +124,17 @@ int ledger_settle(const struct ledger *ledger, struct reservation *reservation,
 {
     struct ledger_usage charged = {0};
 
-    if (*reservation->id && (usage || reservation->is_stored)) {
+    /* A database that restarts breaks off a transaction. No id can be charged twice. */
+    for (int tries = 1; *reservation->id && (usage || reservation->is_stored); tries++) {
         charged = usage ? bounded(usage, AMOUNT_MAX) : charged;
-        if (store_begin_unsynced(ledger->store, err) < 0 ||
-            store_end(ledger->store, settle(ledger->store, reservation, &charged, err), err) < 0)
-            return err->code;
+
+        int r =
+            store_begin_unsynced(ledger->store, err)
+                ?: store_end(ledger->store, settle(ledger->store, reservation, &charged, err), err);
+        if (r >= 0)
+            break;
+        if (r != -EAGAIN || tries == 2)
+            return r;
     }
     *reservation = (struct reservation){0};
     if (ret_charged)

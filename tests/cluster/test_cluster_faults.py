@@ -147,6 +147,33 @@ def test_a_restart_of_the_database_or_of_a_node_costs_no_sandbox(make_cluster):
     assert_books_are_whole(cluster, made)
 
 
+def test_a_settlement_outlives_the_loss_of_its_connection(make_cluster, cleanup):
+    cluster = metered_cluster(make_cluster, 1)
+    [node] = cluster.nodes
+    with node.host.entered():
+        cleanup.enter_context(closing(Provider())).register(node, "coder")
+    sandbox = e2b.Sandbox.create(timeout=900)
+    cluster.query("""
+        CREATE SEQUENCE tries;
+        CREATE FUNCTION break_off() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            IF nextval('tries') % 2 = 1 THEN PERFORM pg_terminate_backend(pg_backend_pid()); END IF;
+            RETURN OLD;
+        END $$;
+        CREATE TRIGGER break_off BEFORE DELETE ON credit_holds
+            FOR EACH ROW EXECUTE FUNCTION break_off()""")
+
+    def await_settlement(tries):
+        wait_until(lambda: not cluster.query("SELECT id FROM credit_holds"), "the settlement", 60)
+        assert int(cluster.query("SELECT last_value FROM tries")[0][0]) >= tries
+
+    sandbox.pause()
+    await_settlement(2)
+    chat = {"model": "coder", "messages": [{"role": "user", "content": "hi"}]}
+    assert node.request("POST", "/v1/chat/completions", json=chat).status_code == 200
+    await_settlement(4)
+    assert cluster.query("SELECT count(*) FROM credit_entries WHERE kind = 'model'") == [["1"]]
+
+
 @pytest.mark.long
 def test_the_fence_is_what_stops_a_node_and_it_binds_the_next_supervisor(make_cluster):
     cluster = make_cluster(2, lease_s=9)
