@@ -77,6 +77,20 @@ void destination_for_heir(struct store *store, struct destination *destination)
                    destination->id, &destination->placement);
 }
 
+/* Another node may have to wait for it to be stored, and then fetch the template below it. */
+static void follow_snapshot(const struct api_call *call, const char *saved_id,
+                            struct destination *destination)
+{
+    if (!call->templates_travel) {
+        go_to_owner(destination, OWNED_SAVED_STATE, slice_of(saved_id));
+        return;
+    }
+    slice_copy(slice_of(saved_id), destination->saved_id, sizeof destination->saved_id);
+    destination->placement.saved_id = destination->saved_id;
+    keep_level(call->store, "SELECT isolation FROM saved_states WHERE id = $1", saved_id,
+               &destination->placement);
+}
+
 static void follow_template(const struct api_call *call, const char *reference,
                             struct destination *destination)
 {
@@ -94,11 +108,8 @@ static void follow_template(const struct api_call *call, const char *reference,
         memcpy(destination->root, build.root, sizeof build.root);
         placement->memory_mb = build.size.memory_mb;
         placement->needs_root = !call->templates_travel;
-        if (*build.snapshot_id && call->templates_travel)
-            keep_level(call->store, "SELECT isolation FROM saved_states WHERE id = $1",
-                       build.snapshot_id, placement);
-        else if (*build.snapshot_id)
-            go_to_owner(destination, OWNED_SAVED_STATE, slice_of(build.snapshot_id));
+        if (*build.snapshot_id)
+            follow_snapshot(call, build.snapshot_id, destination);
     }
     placement->template_root = destination->root;
 }

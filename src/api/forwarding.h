@@ -4,6 +4,7 @@
 #include "api/proxy_route.h"
 #include "api/route.h"
 #include "cluster/cluster.h"
+#include "template/catalogue.h"
 
 /* True if it has responded. False leaves the request, with its body unread, to this node. */
 bool forward_if_remote(const struct api_call *services, struct http_exchange *exchange,
@@ -14,8 +15,8 @@ struct destination {
     enum owned kind;
     char id[64]; /* unless it is "", the request goes to the owner of this, if that lives */
     bool is_placed;
-    struct placement placement; /* borrows the two below */
-    char root[TEMPLATE_NAME_SIZE], affinity[512];
+    struct placement placement; /* borrows the three below */
+    char root[TEMPLATE_NAME_SIZE], saved_id[TEMPLATE_SNAPSHOT_ID_SIZE], affinity[512];
 };
 
 /* Fills the zeroed `destination`. What is wrong with a request is left for its handler to say. */

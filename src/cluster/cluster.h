@@ -73,6 +73,7 @@ int cluster_owner(struct cluster *cluster, enum owned kind, const char *id, stru
 
 struct placement {
     const char *template_root; /* nodes that have it are preferred; may be NULL */
+    const char *saved_id;      /* optional: the node that saved it is preferred instead */
     bool needs_root;
     uint32_t isolation;
     int64_t memory_mb;

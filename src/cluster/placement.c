@@ -60,10 +60,13 @@ int cluster_place(struct cluster *cluster, const struct placement *wanted, struc
     if (!cluster)
         return wanted->elsewhere ? fail(err, -EBUSY, "there is no other node") : 0;
     if (store_query(cluster->setup.store,
-                    "SELECT " NODE_COLUMNS ", $1 = '' OR strpos(templates, ',' || $1 || ',') > 0"
-                    " OR id IN (SELECT owner FROM template_roots WHERE name = $1)"
+                    "SELECT " NODE_COLUMNS ", CASE WHEN $2 <> ''"
+                    " THEN id IN (SELECT node FROM saved_states WHERE id = $2)"
+                    " ELSE $1 = '' OR strpos(templates, ',' || $1 || ',') > 0"
+                    " OR id IN (SELECT owner FROM template_roots WHERE name = $1) END"
                     " FROM nodes WHERE state = 0",
-                    STORE_ARGS(STORE_TEXT(wanted->template_root)), &rows, err) < 0)
+                    STORE_ARGS(STORE_TEXT(wanted->template_root), STORE_TEXT(wanted->saved_id)),
+                    &rows, err) < 0)
         return err->code;
 
     for (size_t i = 0; i < rows.count; i++) {

@@ -10,9 +10,12 @@
 #include "objects/roots.h"
 #include "objects/saved_use.h"
 #include "objects/stock.h"
+#include "supervisor_client/layers.h"
 
 #define PUBLISH_EVERY_PERIODS 2
 #define COLLECT_EVERY_PERIODS 3
+/* Ten years. It is the builder that knows which layers are still wanted. */
+#define KEEP_ALL_LAYERS_MS ((int64_t)3650 * 24 * 60 * 60 * 1000)
 
 #define SETTING(field) offsetof(struct objects_settings, field)
 
@@ -88,12 +91,22 @@ static void *publish(void *context)
     return NULL;
 }
 
+/* A template that is removed is only marked, and until it has gone its name cannot be fetched. */
+static int collect_roots(struct objects *objects, struct error *err)
+{
+    uint64_t freed;
+    int r = roots_collect(objects, err);
+
+    return r <= 0 ? r
+                  : supervisor_layers_collect(objects->instance, KEEP_ALL_LAYERS_MS, &freed, err);
+}
+
 static void *collect(void *context)
 {
     struct objects *objects = context;
 
     for (struct error err;; clock_sleep_ms(COLLECT_EVERY_PERIODS * objects->sync_ms))
-        if (roots_collect(objects, &err) < 0 || stock_collect(objects, &err) < 0)
+        if (collect_roots(objects, &err) < 0 || stock_collect(objects, &err) < 0)
             log_warning("collect in the object store: %s", err.message);
     return NULL;
 }

@@ -19,5 +19,6 @@ int root_provide(struct objects *objects, const char *shared_name, uint32_t isol
 
 /* Stores the finished builds of this node that are not stored, as after `areia migrate`. */
 int roots_publish_missing(struct objects *objects, struct error *err);
-/* Forgets the roots that nothing needs, and removes this node's copies of them. */
+/* Forgets the roots that nothing needs, and removes this node's copies of them. Returns 1 if there
+ * were such copies. */
 int roots_collect(struct objects *objects, struct error *err);

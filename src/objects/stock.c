@@ -188,6 +188,20 @@ static int drop_unnamed(struct store *store, struct error *err)
         err);
 }
 
+/* A store may yet carry out a write that it was given up on, so the sweeps go on, ever rarer. */
+static int linger(struct objects *objects, struct store_value id, int64_t now, struct error *err)
+{
+    return store_run(objects->store, "DELETE FROM shelves WHERE id = $1 AND stored_ms < $2",
+                     STORE_ARGS(id, STORE_INT(now - DROPPED_LINGER_MS)), err)
+               ?: store_run(objects->store,
+                            "UPDATE shelves SET sweep_ms = $2 + $3 + ($2 - stored_ms)"
+                            " WHERE id = $1 AND sweep_ms = $4",
+                            STORE_ARGS(id, STORE_INT(now),
+                                       STORE_INT(SWEEP_AFTER_PERIODS * objects->sync_ms),
+                                       STORE_INT(now + SWEEP_RETRY_MS)),
+                            err);
+}
+
 static int sweep(struct objects *objects, const struct store_value *row, struct error *err)
 {
     _auto_stock_ struct stock stock = {0};
@@ -205,8 +219,7 @@ static int sweep(struct objects *objects, const struct store_value *row, struct 
         return err->code;
 
     if (is_dropped)
-        return store_run(objects->store, "DELETE FROM shelves WHERE id = $1 AND stored_ms < $2",
-                         STORE_ARGS(row[0], STORE_INT(now - DROPPED_LINGER_MS)), err);
+        return linger(objects, row[0], now, err);
     return store_run(
         objects->store,
         "UPDATE shelves SET sweep_ms = CASE serial WHEN $2 THEN 0"

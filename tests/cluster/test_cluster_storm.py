@@ -263,6 +263,9 @@ def test_afterwards_the_workspaces_have_all_that_was_promised(settled):
 
 
 def test_afterwards_there_are_no_orphans(settled):
+    snapshots = "SELECT template_id FROM template_builds WHERE snapshot_id <> ''"
+    for template_id in settled.column(snapshots):
+        e2b.Sandbox.delete_snapshot(template_id)
     for volume_id in settled.column("SELECT id FROM workspaces WHERE parent_id = ''"):
         e2b.Volume.destroy(volume_id)
 

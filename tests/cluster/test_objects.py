@@ -303,7 +303,20 @@ def test_a_template_and_a_snapshot_start_on_any_node(site):
 
 
 @pytest.mark.long
+def test_a_snapshots_children_start_on_its_node_and_wait_for_no_store(site):
+    parent = e2b.Sandbox.create("base", timeout=900)
+    with site.bucket.stalled():
+        snapshot = parent.create_snapshot()
+        for _ in range(6):
+            with e2b.Sandbox.create(snapshot.snapshot_id) as child:
+                assert site.cluster.owner(child.sandbox_id) is site.cluster.owner(parent.sandbox_id)
+    e2b.Sandbox.delete_snapshot(snapshot.snapshot_id)
+
+
+@pytest.mark.long
 def test_a_fetched_default_template_goes_once_nothing_has_used_it_for_a_week(site):
+    for [template_id] in site.cluster.query("SELECT id FROM templates"):
+        site.front.request("DELETE", f"/templates/{template_id}")
     sandbox = counting_sandbox()
     site.empty(site.cluster.owner(sandbox.sandbox_id))
     assert_counts_on(sandbox)
@@ -327,6 +340,11 @@ def test_a_fetched_default_template_goes_once_nothing_has_used_it_for_a_week(sit
     assert_counts_on(fork)
     fork.kill()
     wait_until(lambda: age_and_collect() or not copy.exists(), "the copy to go", timeout=120)
+
+    sandbox = counting_sandbox()
+    for _ in site.workers:
+        site.empty(site.cluster.owner(sandbox.sandbox_id))
+        assert_counts_on(sandbox)
 
 
 @pytest.mark.long

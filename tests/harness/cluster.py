@@ -23,7 +23,16 @@ SUBNET = "10.77.0.0/16"
 
 def run_tests(on: str, *arguments: str, **environ: str) -> None:
     """Other tests, with that value of AREIA_TEST_ON."""
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "--tb=short",
+        "-p",
+        "no:cacheprovider",
+        *arguments,
+    ]
     environ = {**os.environ, "AREIA_TEST_ON": on, **environ}
     done = subprocess.run(command, cwd=ROOT, env=environ, text=True, capture_output=True)
     assert done.returncode == 0, done.stdout[-8000:]

@@ -122,6 +122,7 @@ def test_without_memory_only_files_and_variables_stay(server, make_sandbox, when
     assert sandbox.commands.run("cat note; echo $GIVEN").stdout == "kepté\n"
 
 
+@pytest.mark.sqlite
 def test_no_canary_is_on_disk_and_a_kill_destroys_the_key(server, make_sandbox):
     in_memory, in_file, in_variable, in_clear = (secrets.token_hex(16) for _ in range(4))
     sandbox = make_sandbox(envs={"A": in_variable}, metadata={"clear": in_clear})

@@ -20,6 +20,9 @@
 #define SWEEP_EVERY_MS 5000
 #define RETRY_EVERY_MS ((int64_t)10 * 60 * 1000)
 
+/* In a cluster, a state that another node deletes leaves its image here. */
+#define IMAGES_EVERY_MS 60000
+
 #define SETTING(field) offsetof(struct pause_settings, field)
 
 const struct option_spec pause_options[] = {
@@ -150,16 +153,19 @@ static void *tend(void *context)
     char swept_to[SAVED_ID_SIZE] = "";
     struct error err;
 
-    for (int64_t sweep_at = 0, retry_at = 0;; await_round(all)) {
+    for (int64_t sweep_at = 0, retry_at = 0, images_at = 0;; await_round(all)) {
         bool retries = clock_now_ms() >= retry_at;
+        bool sweeps_images = retries || (all->cluster && clock_now_ms() >= images_at);
 
         /* The purge is for the sealed variables of sandboxes that have ended. */
         if (write_out_frozen(all, retries, &err) < 0 ||
-            (retries &&
-             (saved_sweep_images(all, swept_to, &err) < 0 || store_purge(all->store, &err) < 0)))
+            (sweeps_images && saved_sweep_images(all, swept_to, &err) < 0) ||
+            (retries && store_purge(all->store, &err) < 0))
             log_warning("paused sandboxes: %s", err.message);
         if (retries)
             retry_at = deadline_in(RETRY_EVERY_MS);
+        if (sweeps_images)
+            images_at = deadline_in(IMAGES_EVERY_MS);
         if (!atomic_exchange(&all->has_litter, false) && clock_now_ms() < sweep_at)
             continue;
         if (expire(all, &err) < 0)

@@ -31,9 +31,11 @@ static int read_ground(const struct instance *instance, const struct supervisor_
                        struct ground *ground, struct error *err)
 {
     const char *name = request->spec.template_name;
-    _auto_free_ char *root =
-        saved_image_root(instance, request->saved.id) ?: stack_locate(instance, name);
+    _auto_free_ char *root = saved_image_root(instance, request->saved.id);
 
+    /* One that is marked can vanish at any time, so nothing new may come to lie on it. */
+    if (!root && (root = stack_locate(instance, name)) && stack_is_removed(instance, name))
+        return fail(err, -ENOENT, "template '%s' is being removed", name);
     if (!root || access(root, F_OK) < 0)
         return fail(err, -ENOENT, "template '%s' not found", name);
 
