@@ -42,6 +42,8 @@ class TimesAtMost:
     factor: float
 
     def judge(self, ours: float, theirs: float) -> tuple[str, str, bool | None]:
+        if min(ours, theirs) <= 0:
+            return "lost in noise", "", None
         return f"{ours / theirs:.2f}×", f"at most {self.factor:g}×", ours / theirs <= self.factor
 
 
