@@ -183,7 +183,8 @@ static int fetch_layer(struct objects *objects, const char *subject,
         return r < 0 ? r : fail(err, -EAGAIN, "it has not reached the object store yet");
     if (supervisor_layer_find(objects->instance, stock.detail, HOLDER, &layer, err) < 0 &&
         (stock_load(objects, &stock, &tar, err) < 0 ||
-         supervisor_layer_unpack(objects->instance, tar, &(struct layer_claim){HOLDER}, stock.detail, &layer, err) < 0))
+         supervisor_layer_unpack(objects->instance, tar, &(struct layer_claim){HOLDER},
+                                 stock.detail, &layer, err) < 0))
         return err->code;
     memcpy(ret_id, layer.id, LAYER_ID_SIZE);
     return 0;

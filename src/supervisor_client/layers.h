@@ -9,8 +9,9 @@
 #include "contract/layer.h"
 #include "supervisor_client/client.h"
 
-/* Whose a new layer is. If it would take the holder past its quota, the holder first loses the layers
- * that are in no template and were last used before `busy_since_ms`; and then it is -EDQUOT. */
+/* Whose a new layer is. If it would take the holder past its quota, the holder first loses the
+ * layers that are in no template and were last used before `busy_since_ms`; and then it is -EDQUOT.
+ */
 struct layer_claim {
     const char *holder;
     int64_t quota_mb; /* 0 for none */
@@ -21,12 +22,15 @@ struct layer_claim {
  * keeps `fd`, and should close it on return if it is a pipe, so that the writer stops.
  * `expected_id` may be NULL. A failure leaves nothing behind.
  *   -EBADMSG damaged, cut short, escaping, or another digest   -EFBIG past a limit   -ENOSPC */
-int supervisor_layer_unpack(const struct instance *instance, int fd, const struct layer_claim *claim,
-                            const char *expected_id, struct layer *ret_layer, struct error *err);
+int supervisor_layer_unpack(const struct instance *instance, int fd,
+                            const struct layer_claim *claim, const char *expected_id,
+                            struct layer *ret_layer, struct error *err);
 
 /* Makes a layer of what a running `namespace` sandbox has changed outside its workspaces. Its
  * commands should have ended. The layer belongs on top of the sandbox's template. */
-int supervisor_layer_capture(const struct instance *instance, const char *sandbox_id, const struct layer_claim *claim, struct layer *ret_layer, struct error *err);
+int supervisor_layer_capture(const struct instance *instance, const char *sandbox_id,
+                             const struct layer_claim *claim, struct layer *ret_layer,
+                             struct error *err);
 
 /* -ENOENT unless the layer is there and `holder` has supplied it. This counts as a use. */
 int supervisor_layer_find(const struct instance *instance, const char *id, const char *holder,
