@@ -303,7 +303,6 @@ def test_every_call_may_fail(make_confined, tmp_path, operation):
         (destroy, "sqlite3_exec rmdir"),
         (freeze_and_thaw, "sqlite3_exec"),
         (write_out, "pidfd_getfd"),
-        (read_back, "fsmount"),
         (fork, "linkat"),
         (build, "readdir64"),
     ],

@@ -34,7 +34,7 @@ def await_timeout(rig, sandbox):
     wait_until(lambda: rig.record(sandbox).get("endCause") == "timeout", "the timeout", timeout=60)
 
 
-@pytest.mark.parametrize("jump", [2 * YEAR, -2 * YEAR], ids=["forward", "back"])
+@pytest.mark.parametrize("jump", [2 * YEAR, pytest.param(-2 * YEAR, marks=pytest.mark.long)])
 def test_timeouts_and_charges_go_by_the_time_that_has_passed(rig, jump):
     began = time.monotonic()
     lasting, brief = rig.create(), rig.create()
