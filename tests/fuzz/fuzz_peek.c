@@ -75,7 +75,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         struct slice expected = buffer_slice(&body), rest = expected;
         if (first_line)
             slice_take_until(&rest, '\n', &expected);
-        if (peek == 0)
+        if (peek == 0 && read == -EFBIG) /* refused unread, for the length that it claims */
+            require(first_line);
+        else if (peek == 0)
             require(slice_equal(buffer_slice(&peeked), expected) && (first_line || read == 0));
         else
             require(peek == -EFBIG || read < 0);
