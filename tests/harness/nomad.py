@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.cluster import HUB_ADDRESS, Cluster, Node
+from harness.host import loop_devices
 from harness.network import Network
 from harness.project import AREIA, CACHE, ROOT
 from harness.seaweed import Seaweed
@@ -57,16 +58,30 @@ def own_cgroups() -> dict[Path, Path]:
     return found
 
 
-def signal_all(group: Path, number: int) -> int:
-    """Everything in here descends from an agent that we started. Returns how many there were."""
-    count = 0
+def members(group: Path) -> list[int]:
+    """Everything in here descends from an agent that we started."""
+    found: list[int] = []
     for folder, _, _ in os.walk(group):
         with suppress(OSError):
-            for pid in Path(folder, "cgroup.procs").read_text().split():
-                count += 1
-                with suppress(ProcessLookupError):
-                    os.kill(int(pid), number)
-    return count
+            found += map(int, Path(folder, "cgroup.procs").read_text().split())
+    return found
+
+
+def signal_all(group: Path, number: int) -> None:
+    for pid in members(group):
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
+
+
+def thaw_workspaces(pid: int, node: Node) -> None:
+    """One that was being copied stays frozen in our kernel, and its writers cannot die."""
+    devices = {f"/dev/{name}" for name in loop_devices(node)}
+    with suppress(OSError):
+        for device, point, *_ in map(
+            str.split, Path(f"/proc/{pid}/mounts").read_text().splitlines()
+        ):
+            if device in devices:
+                subprocess.run(["fsfreeze", "-u", f"/proc/{pid}/root{point}"], capture_output=True)
 
 
 def remove_cgroup(group: Path) -> bool:
@@ -128,7 +143,14 @@ class Nomad:
         groups = self._cgroups(node).values()
         for group in groups:
             signal_all(group, signal.SIGSTOP)
-        wait_until(lambda: all(list(map(remove_cgroup, groups))), "its processes to end", 120)
+
+        def have_ended() -> bool:
+            is_empty = all(list(map(remove_cgroup, groups)))
+            for pid in {pid for group in groups for pid in members(group)}:
+                thaw_workspaces(pid, node)
+            return is_empty
+
+        wait_until(have_ended, "its processes to end", timeout=120)
         self._agents[node.name].wait()
         node.heal()
 
