@@ -50,8 +50,8 @@ static void decoding_undoes_encoding(void **state)
 
         append_arbitrary(&bytes, arbitrary_below(200));
         _auto_buffer_ struct buffer back = BUFFER(bytes.len);
-        assert_true(codes[round % 3].encode(&text, buffer_slice(&bytes)));
-        assert_true(codes[round % 3].decode(&back, buffer_slice(&text)));
+        assert_true(codes[round % ARRAY_SIZE(codes)].encode(&text, buffer_slice(&bytes)));
+        assert_true(codes[round % ARRAY_SIZE(codes)].decode(&back, buffer_slice(&text)));
         assert_slice_equal(buffer_slice(&back), buffer_slice(&bytes));
     }
 }
