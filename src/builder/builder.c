@@ -13,7 +13,7 @@ const struct option_spec builder_options[] = {
      .placeholder = "N", .fallback = "30", .min = 0, .max = 36500,
      .help = "Keep a template's build this long after it has lost its last tag"},
     {OPTION_NUMBER, offsetof(struct builder_settings, cache_minutes), "build-cache-minutes",
-     .placeholder = "N", .fallback = "4320", .min = 0, .max = 10000000,
+     .placeholder = "N", .fallback = "4320", .min = 0, .max = 5000000,
      .help = "Keep a layer that is in no template this long after its last use"},
     {OPTION_NUMBER, offsetof(struct builder_settings, layers_mb), "team-layers-mb",
      .placeholder = "MB", .fallback = "102400", .min = 0, .max = INT32_MAX,
