@@ -97,7 +97,7 @@ int sandboxes_adopt(struct supervisor *supervisor, struct error *err)
         return fail_errno(err, "list %s", path);
     sandboxes_end_strays(supervisor);
     remove_orphaned_disks(supervisor);
-    workspace_images_remove_drafts(supervisor->site.instance);
+    workspace_images_recover(supervisor->site.instance);
 
     if (supervisor->in_phase[PHASE_RUNNING] > 0)
         log_info("adopted %zu running sandboxes", supervisor->in_phase[PHASE_RUNNING]);

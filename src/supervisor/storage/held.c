@@ -14,6 +14,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/log.h"
 
 #define RELEASE_WAIT_MS 3000 /* for a sandbox that has just ended to let go */
 #define DISK_WAIT_MS 25000   /* for a copy of an unmounted one, or an unmount, to finish */
@@ -174,6 +175,15 @@ int held_copy_frozen(struct held *source, int target_fd, struct error *err)
     close(trigger);
     waitpid(thawer, NULL, 0);
     return r;
+}
+
+void workspace_thaw_if_abandoned(int mount_fd)
+{
+    struct error ignored;
+    _auto_close_ int root = workspace_open_root(mount_fd, &ignored);
+
+    if (root >= 0 && flock(root, LOCK_EX | LOCK_NB) == 0 && ioctl(root, FITHAW, 0) == 0)
+        log_warning("thawed a workspace that a copy had left frozen");
 }
 
 int image_allocate_like(int source_fd, int fd, int64_t reserve_mb, struct error *err)

@@ -28,6 +28,8 @@ int held_mount(struct held *image, int *ret_mount_fd, struct error *err);
 int workspace_open_root(int mount_fd, struct error *err);
 /* For one that is in use. Its writers wait meanwhile. */
 int held_copy_frozen(struct held *source, int target_fd, struct error *err);
+/* For when a copy was killed together with the process that would have thawed it. */
+void workspace_thaw_if_abandoned(int mount_fd);
 /* Since the device was made, or -1. */
 int64_t loop_sectors_written(const struct loop *loop);
 

@@ -64,6 +64,7 @@ int workspace_image_mount(const char *path, const uint8_t key[static DISK_KEY_SI
         image_allocate(image.fd, image.file.st_size, reserve_mb, err) < 0 ||
         held_mount(&image, &mount_fd, err) < 0)
         return err->code;
+    workspace_thaw_if_abandoned(mount_fd);
     if (image_unlock(mount_fd, key, err) < 0)
         return err->code == -EKEYREJECTED
                    ? err->code
@@ -159,16 +160,28 @@ int workspace_image_delete(const char *path, struct error *err)
     return unlink(path) < 0 ? fail_errno(err, "delete the workspace's image") : 0;
 }
 
-void workspace_images_remove_drafts(const struct instance *instance)
+static void recover(int folder, const char *name)
+{
+    _auto_held_ struct held image = NOT_HELD;
+    _auto_close_ int mount_fd = -1;
+    bool is_draft = slice_ends_with(slice_of(name), DRAFT_SUFFIX);
+    struct error ignored;
+
+    if ((image.fd = openat(folder, name, O_RDONLY | O_CLOEXEC)) < 0)
+        return;
+    bool is_unused = flock(image.fd, LOCK_EX | LOCK_NB) == 0;
+    if (is_draft && is_unused)
+        unlinkat(folder, name, 0);
+    else if (!is_draft && !is_unused && image_find_loop(image.fd, &image.loop, &ignored) == 0 &&
+             held_mount(&image, &mount_fd, &ignored) == 0)
+        workspace_thaw_if_abandoned(mount_fd);
+}
+
+void workspace_images_recover(const struct instance *instance)
 {
     _auto_free_ char *path = xasprintf("%s/workspaces", instance->data);
     _auto_closedir_ DIR *folder = opendir(path);
 
-    for (const char *name; folder && (name = directory_next(folder));) {
-        if (!slice_ends_with(slice_of(name), DRAFT_SUFFIX))
-            continue;
-        _auto_close_ int fd = openat(dirfd(folder), name, O_RDONLY | O_CLOEXEC);
-        if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
-            unlinkat(dirfd(folder), name, 0);
-    }
+    for (const char *name; folder && (name = directory_next(folder));)
+        recover(dirfd(folder), name);
 }

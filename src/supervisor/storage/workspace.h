@@ -39,5 +39,5 @@ int workspace_image_import(const char *path, int source_fd, const struct voucher
                            struct error *err);
 int workspace_image_withdraw(const char *path, const char *stamp, struct error *err);
 
-/* Removes what a create or a copy that was cut off has left. */
-void workspace_images_remove_drafts(const struct instance *instance);
+/* Undoes what a create or a copy that was cut off has left: a draft, or a frozen file system. */
+void workspace_images_recover(const struct instance *instance);
