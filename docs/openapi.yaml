@@ -315,6 +315,7 @@ paths:
         "401": { $ref: "#/components/responses/NoKey" }
         "404": { $ref: "#/components/responses/NotFound" }
         "409": { $ref: "#/components/responses/Conflict" }
+        "429": { $ref: "#/components/responses/AtLimit" }
         default: { $ref: "#/components/responses/Failure" }
 
   /areia/v1/workspaces/{workspace}/checkpoints:

@@ -33,6 +33,9 @@ const struct option_spec api_options[] = {
     {OPTION_NUMBER, offsetof(struct api_settings, retention_count), "retention-count",
      .placeholder = "N", .fallback = "10000", .min = 0, .max = 1000000,
      .help = "Keep them for at most this many ended sandboxes"},
+    {OPTION_NUMBER, offsetof(struct api_settings, workspaces_mb), "team-workspaces-mb",
+     .placeholder = "MB", .fallback = "1048576", .min = 0, .max = INT32_MAX,
+     .help = "The most that a team's workspaces and checkpoints may add up to; 0 for no limit"},
     {OPTION_GROUP, offsetof(struct api_settings, pausing), .group = pause_options},
     {OPTION_GROUP, offsetof(struct api_settings, master), .group = master_options},
     {OPTION_GROUP, offsetof(struct api_settings, builder), .group = builder_options},
@@ -81,7 +84,8 @@ int api_start(const struct instance *instance, const struct api_settings *settin
         objects_start(&(struct objects){instance, call.store, call.vault, bucket,
                                         1000 * settings->objects.sync_s},
                       &objects, err) < 0 ||
-        workspaces_start(instance, call.store, call.vault, objects, &call.workspaces, err) < 0)
+        workspaces_start(instance, call.store, call.vault, objects, settings->workspaces_mb,
+                         &call.workspaces, err) < 0)
         return err->code;
     call.templates_travel = objects != NULL;
 

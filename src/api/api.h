@@ -13,7 +13,7 @@ struct api;
 struct api_call;
 
 struct api_settings {
-    int64_t retention_days, retention_count;
+    int64_t retention_days, retention_count, workspaces_mb;
     struct pause_settings pausing;
     struct master_settings master;
     struct builder_settings builder;

@@ -83,6 +83,25 @@ int catalogue_remove(struct store *store, const char *id, struct error *err)
                              STORE_ARGS(STORE_TEXT(id)), err);
 }
 
+int catalogue_check_room(struct store *store, const char *team_id, int64_t more_mb,
+                         int64_t limit_mb, struct error *err)
+{
+    _auto_rows_ struct store_rows rows = {0};
+
+    if (store_query(store,
+                    "SELECT CAST(coalesce(sum(size_mb), 0) AS BIGINT) FROM workspaces"
+                    " WHERE team_id = $1",
+                    STORE_ARGS(STORE_TEXT(team_id)), &rows, err) < 0)
+        return err->code;
+    int64_t total_mb = store_row(&rows, 0)->number + more_mb;
+    if (total_mb > limit_mb)
+        return fail(err, -EDQUOT,
+                    "the team's workspaces and checkpoints would take %" PRId64 " MB, and may take "
+                    "%" PRId64 " (--team-workspaces-mb); delete some first",
+                    total_mb, limit_mb);
+    return 0;
+}
+
 static struct workspace workspace_of_row(const struct store_value *row)
 {
     struct workspace workspace = {

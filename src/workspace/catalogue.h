@@ -26,6 +26,9 @@ int catalogue_set_size(struct store *store, const char *id, uint32_t size_mb, st
 /* Drops its key, and marks it and its checkpoints as unfinished. */
 int catalogue_retire(struct store *store, const char *id, struct error *err);
 int catalogue_remove(struct store *store, const char *id, struct error *err);
+/* -EDQUOT if a team's sizes, unfinished ones included, and `more_mb` add up to over `limit_mb`. */
+int catalogue_check_room(struct store *store, const char *team_id, int64_t more_mb,
+                         int64_t limit_mb, struct error *err);
 
 /* By id or by name, among a team's workspaces, or with a `parent_id` among its checkpoints. */
 int catalogue_find(struct store *store, const char *team_id, const char *parent_id,

@@ -48,8 +48,17 @@ static void abandon(struct workspaces *all, const struct workspace *unfinished)
         log_warning("remove the unfinished %s: %s", unfinished->id, err.message);
 }
 
+static int check_room(struct workspaces *all, const char *team_id, int64_t more_mb,
+                      struct error *err)
+{
+    return all->team_mb && more_mb >= 0
+               ? catalogue_check_room(all->store, team_id, more_mb, all->team_mb, err)
+               : 0;
+}
+
 int workspaces_start(const struct instance *instance, struct store *store, struct vault *vault,
-                     struct objects *objects, struct workspaces **ret_all, struct error *err)
+                     struct objects *objects, int64_t team_mb, struct workspaces **ret_all,
+                     struct error *err)
 {
     _auto_free_ struct workspace *unfinished = NULL;
 
@@ -58,7 +67,7 @@ int workspaces_start(const struct instance *instance, struct store *store, struc
         return err->code;
 
     *ret_all = xcalloc(1, sizeof **ret_all);
-    **ret_all = (struct workspaces){instance, store, vault, keepers_new(), objects};
+    **ret_all = (struct workspaces){instance, store, vault, keepers_new(), objects, team_mb};
     for (int i = 0; i < count; i++)
         abandon(*ret_all, &unfinished[i]);
     return sync_start(*ret_all, err);
@@ -144,7 +153,9 @@ int workspace_create(struct workspaces *all, const char *team_id, const char *na
     if (catalogue_add(all->store, &workspace, name, WORKSPACES_PER_TEAM, err) < 0)
         return err->code;
 
-    if (make_image(all, &workspace, customer_key, err) < 0) {
+    /* With its row in place, so that creates at the same time count each other. */
+    if (check_room(all, team_id, 0, err) < 0 ||
+        make_image(all, &workspace, customer_key, err) < 0) {
         abandon(all, &workspace);
         return err->code;
     }
@@ -211,17 +222,35 @@ static int set_size(struct workspaces *all, struct workspace *workspace, uint32_
     return catalogue_set_size(all->store, workspace->id, size_mb, err) < 0 ? err->code : 0;
 }
 
-int workspace_grow(struct workspaces *all, struct workspace *workspace, uint32_t size_mb,
-                   struct error *err)
+static int grow(struct workspaces *all, struct workspace *workspace, uint32_t size_mb,
+                struct error *err)
 {
-    if (tenure_take(all, workspace, err) < 0)
-        return err->code;
     WITH_TURN(workspace->id);
     _auto_keeper_turn_ struct keeper *turn = keeper_dismiss(all, workspace);
 
     if (supervisor_workspace_grow(all->instance, workspace->id, size_mb, err) < 0)
         return explain(workspace, err);
     return set_size(all, workspace, size_mb, err);
+}
+
+int workspace_grow(struct workspaces *all, struct workspace *workspace, uint32_t size_mb,
+                   struct error *err)
+{
+    if (tenure_take(all, workspace, err) < 0)
+        return err->code;
+    WITH_TURN(workspace->team_id); /* or two could each count on the same room */
+
+    return check_room(all, workspace->team_id, (int64_t)size_mb - workspace->size_mb, err)
+               ?: grow(all, workspace, size_mb, err);
+}
+
+static int copy_image(struct workspaces *all, const struct workspace *workspace,
+                      const struct workspace *checkpoint, struct error *err)
+{
+    if (supervisor_workspace_copy(all->instance, workspace->id, checkpoint->id, err) < 0)
+        return explain(workspace, err);
+    return sync_now(all, checkpoint->id, err)
+               ?: catalogue_set_ready(all->store, checkpoint, SLICE(""), err);
 }
 
 int checkpoint_create(struct workspaces *all, const struct workspace *workspace, const char *name,
@@ -239,12 +268,10 @@ int checkpoint_create(struct workspaces *all, const struct workspace *workspace,
     if (catalogue_add(all->store, &checkpoint, name, CHECKPOINTS_PER_WORKSPACE, err) < 0)
         return err->code;
 
-    int r = supervisor_workspace_copy(all->instance, workspace->id, checkpoint.id, err) < 0
-                ? explain(workspace, err)
-                : sync_now(all, checkpoint.id, err) ?: catalogue_set_ready(all->store, &checkpoint, SLICE(""), err);
-    if (r < 0) {
+    if (check_room(all, workspace->team_id, 0, err) < 0 ||
+        copy_image(all, workspace, &checkpoint, err) < 0) {
         abandon(all, &checkpoint);
-        return r;
+        return err->code;
     }
     *ret_checkpoint = checkpoint;
     return 0;

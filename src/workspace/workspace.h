@@ -25,12 +25,14 @@ struct workspaces {
     struct vault *vault;
     struct keepers *keepers;
     struct objects *objects; /* NULL without an object store */
+    int64_t team_mb;         /* for all of one team's, checkpoints included; 0 for no limit */
     struct syncer *syncer;
 };
 
 /* Removes what an interrupted create or delete left. The result lasts as long as the process. */
 int workspaces_start(const struct instance *instance, struct store *store, struct vault *vault,
-                     struct objects *objects, struct workspaces **ret_all, struct error *err);
+                     struct objects *objects, int64_t team_mb, struct workspaces **ret_all,
+                     struct error *err);
 
 int workspace_create(struct workspaces *all, const char *team_id, const char *name,
                      uint32_t size_mb, struct slice customer_key, struct workspace *ret_workspace,

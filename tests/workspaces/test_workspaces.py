@@ -6,6 +6,7 @@ import secrets
 import signal
 import socket
 import sqlite3
+import subprocess
 import threading
 from contextlib import closing, suppress
 
@@ -240,6 +241,45 @@ def test_a_host_without_room_refuses_a_new_workspace(make_server):
     assert reply.status_code == 507
     assert "no room" in reply.text
     assert server.request("GET", "/volumes").json() == os.listdir(server.data / "workspaces") == []
+
+
+def test_a_teams_workspaces_add_up_to_a_limit(make_server):
+    server = make_server("--team-workspaces-mb", "100")
+    first, second = create(server, 32), create(server, 48)
+
+    for refused in (
+        server.request("POST", "/volumes", json={"name": "third", "sizeMB": 32}),
+        manage(server, "PATCH", first, sizeMB=64),
+        manage(server, "POST", first, "/checkpoints"),
+    ):
+        assert refused.status_code == 429
+        assert "112 MB, and may take 100 (--team-workspaces-mb)" in refused.json()["message"]
+    assert len(list(image_of(server, first).parent.iterdir())) == 2
+
+    other = {"X-API-Key": server.add_team("other")}
+    body = {"name": "theirs", "sizeMB": 32}
+    assert server.request("POST", "/volumes", json=body, headers=other).status_code == 201
+    Volume.destroy(second.volume_id)
+    assert manage(server, "POST", first, "/checkpoints").status_code == 201
+    assert manage(server, "PATCH", first, sizeMB=68).status_code == 200
+
+
+@pytest.mark.parametrize("then", ["restart", "mount"])
+def test_a_workspace_that_a_killed_copy_left_frozen_is_thawed(make_server, cleanup, then):
+    server = make_server()
+    volume = create(server)
+    sandbox = Sandbox.create(volume_mounts={"/data": volume})
+    mounted = f"/proc/{host.guest_pid(server, sandbox.sandbox_id)}/root/data"
+    subprocess.run(["fsfreeze", "--freeze", mounted], check=True)
+    cleanup.callback(subprocess.run, ["fsfreeze", "--unfreeze", mounted], capture_output=True)
+
+    if then == "restart":
+        server.terminate(signal.SIGKILL)
+        server.start()
+    else:
+        Sandbox.create(volume_mounts={"/data": volume})
+    sandbox.commands.run("echo thawed >/data/note", timeout=30)
+    assert volume.read_file("/note") == "thawed\n"
 
 
 def test_a_checkpoint_undoes_a_bad_step(server):
