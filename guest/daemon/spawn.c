@@ -23,6 +23,7 @@
 
 #define CHILD_STACK_SIZE (32 * KIB)
 #define BORROWING (CLONE_VM | CLONE_VFORK | SIGCHLD)
+#define NO_GROUP 65534
 
 struct launch {
     const struct job_spec *spec;
@@ -125,8 +126,10 @@ static int run_keeper(void *argument)
     if (launch->failure)
         return 127;
 
+    /* Unequal group ids keep root from tracing the keeper between exec and its main(). */
     (void)snprintf(leader, sizeof leader, "%d", launch->leader);
-    if (fd_arrange((int[]){launch->status_fd}, 1) == 0)
+    if (syscall(SYS_setresgid, NO_GROUP, -1, -1) == 0 &&
+        fd_arrange((int[]){launch->status_fd}, 1) == 0)
         execve(OWN_PROGRAM, (char *[]){KEEPER_NAME, leader, NULL}, (char *[]){NULL});
 
     /* A program must not run without its keeper. */

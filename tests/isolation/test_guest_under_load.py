@@ -137,6 +137,34 @@ def test_root_can_neither_inspect_nor_signal_the_guest(sandbox):
     assert masks.split()[1::2] == ["0" * 16] * 2
 
 
+# Opens the memory of the newest processes, and names the keepers among those that let it.
+KEEPER_HUNT = """
+import os
+
+loadavg = os.open("/proc/loadavg", os.O_RDONLY)
+print("hunting", flush=True)
+while not os.path.exists("/tmp/enough"):
+    newest = int(os.pread(loadavg, 99, 0).split()[-1])
+    for pid in range(newest - 3, newest):
+        try:
+            os.close(os.open(f"/proc/{pid}/mem", os.O_RDWR))
+            if open(f"/proc/{pid}/cmdline").read().startswith("areia-keeper"):
+                print(pid)
+        except OSError:
+            pass
+"""
+
+
+def test_root_cannot_catch_a_keeper_as_it_starts(sandbox):
+    sandbox.files.write("/tmp/hunt.py", KEEPER_HUNT)
+    hunt = sandbox.commands.run("python3 /tmp/hunt.py", user="root", background=True)
+    next(iter(hunt))
+    for _ in range(200):
+        sandbox.commands.run("true")
+    sandbox.files.write("/tmp/enough", "")
+    assert hunt.wait().stdout == "hunting\n"
+
+
 def test_link_cannot_lead_an_upload_to_a_descriptor_of_the_guest(sandbox):
     sandbox.commands.run("ln -s /proc/1/fd/7 link")
     with pytest.raises(e2b.InvalidArgumentException, match="symbolic links"):
