@@ -57,6 +57,7 @@ class Bench:
     def own_server(self, *flags: str) -> Iterator[Server]:
         with closing(Server(*flags)) as server:
             server.start()
+            server.admin("credits", "add", "1000")  # so that every sandbox is metered
             yield server
 
     def connect(self, server: Server) -> Client:

@@ -99,7 +99,6 @@ def _offer(server: Server, port: int) -> None:
     url = f"http://127.0.0.1:{port}/v1"
     server.admin("provider", "add", "p", "--kind", "openai", "--url", url, input="sk-bench")
     server.admin("model", "add", "m", "--provider=p", "--input-price=1", "--output-price=2")
-    server.admin("credits", "add", "1000")
 
 
 def first_token(bench: Bench) -> Iterator[Comparison]:
