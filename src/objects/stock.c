@@ -19,7 +19,7 @@
 
 #define HOUR_MS ((int64_t)60 * 60 * 1000)
 #define SWEEP_AFTER_PERIODS 6
-#define SWEEP_RETRY_MS (HOUR_MS / 6)
+#define SWEEP_RETRY_PERIODS 24
 /* An upload that was under way at the drop may go on for this long. */
 #define DROPPED_LINGER_MS (2 * HOUR_MS)
 
@@ -189,7 +189,8 @@ static int drop_unnamed(struct store *store, struct error *err)
 }
 
 /* A store may yet carry out a write that it was given up on, so the sweeps go on, ever rarer. */
-static int linger(struct objects *objects, struct store_value id, int64_t now, struct error *err)
+static int linger(struct objects *objects, struct store_value id, int64_t now, int64_t retry_ms,
+                  struct error *err)
 {
     return store_run(objects->store, "DELETE FROM shelves WHERE id = $1 AND stored_ms < $2",
                      STORE_ARGS(id, STORE_INT(now - DROPPED_LINGER_MS)), err)
@@ -198,7 +199,7 @@ static int linger(struct objects *objects, struct store_value id, int64_t now, s
                             " WHERE id = $1 AND sweep_ms = $4",
                             STORE_ARGS(id, STORE_INT(now),
                                        STORE_INT(SWEEP_AFTER_PERIODS * objects->sync_ms),
-                                       STORE_INT(now + SWEEP_RETRY_MS)),
+                                       STORE_INT(retry_ms)),
                             err);
 }
 
@@ -206,12 +207,14 @@ static int sweep(struct objects *objects, const struct store_value *row, struct 
 {
     _auto_stock_ struct stock stock = {0};
     bool is_dropped = row[7].number == STOCK_DROPPED;
-    int64_t now = clock_unix_ms();
+    int64_t now = clock_unix_ms(), retry_ms = now + (SWEEP_RETRY_PERIODS * objects->sync_ms);
 
-    /* Putting it off keeps other nodes away, and brings it back if this one fails. */
-    int r = store_run(objects->store,
-                      "UPDATE shelves SET sweep_ms = $2 WHERE id = $1 AND sweep_ms <= $3",
-                      STORE_ARGS(row[0], STORE_INT(now + SWEEP_RETRY_MS), STORE_INT(now)), err);
+    /* Putting it off keeps other nodes away, and brings it back if this one fails. One that was
+     * dropped since its row was read stays due. */
+    int r =
+        store_run(objects->store,
+                  "UPDATE shelves SET sweep_ms = $2 WHERE id = $1 AND sweep_ms <= $3 AND kind = $4",
+                  STORE_ARGS(row[0], STORE_INT(retry_ms), STORE_INT(now), row[7]), err);
     if (r <= 0)
         return r;
     if (read_row(objects, row, &stock, err) < 0 ||
@@ -219,7 +222,7 @@ static int sweep(struct objects *objects, const struct store_value *row, struct 
         return err->code;
 
     if (is_dropped)
-        return linger(objects, row[0], now, err);
+        return linger(objects, row[0], now, retry_ms, err);
     return store_run(
         objects->store,
         "UPDATE shelves SET sweep_ms = CASE serial WHEN $2 THEN 0"

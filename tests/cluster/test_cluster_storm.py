@@ -285,6 +285,7 @@ def test_afterwards_there_are_no_orphans(settled):
     try:
         settled.until(lambda: not orphans(), "all to be cleared away")
     except TimeoutError:
-        pytest.fail(f"left behind: {orphans()}")
+        sweeps = settled.cluster.query("SELECT id, kind, stored_ms, sweep_ms FROM shelves")
+        pytest.fail(f"left behind at {time.time()}: {orphans()}\nshelves: {sweeps}")
     found = {service["Address"] for service in settled.nomad.get("/v1/service/areia")}
     assert found == {node.address for node in settled.nodes}
