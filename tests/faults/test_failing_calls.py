@@ -35,7 +35,8 @@ class Trial(Rig):
 
     def __init__(self, server, injector):
         super().__init__(server)
-        self.injector, self.expected, self.kept, self.count = injector, {}, None, 0
+        self.injector, self.expected, self.kept = injector, {}, None
+        self.count = self.asked = 0
         server.admin("credits", "add", "1000")
         server.admin("team", "set", "default", "--sandboxes", str(QUOTA))
         self.warm_up()
@@ -77,13 +78,16 @@ class Trial(Rig):
     def keep_one(self):
         """A sandbox whose memory lasts from round to round."""
         if not self.kept:
-            self.kept, self.count = self.create(), 0
+            self.kept, self.count, self.asked = self.create(), 0, 0
             self.run(self.kept, START_COUNTER)
         return self.kept
 
     def check_kept(self):
-        self.count += 1
-        assert int(self.run(self.kept, COUNT)) == self.count
+        """A command that a fatal fault cut off may have counted or not."""
+        self.asked += 1
+        counted = int(self.run(self.kept, COUNT))
+        assert self.count < counted <= self.asked
+        self.count = self.asked = counted
 
     def resume_kept(self):
         def is_resumed():
