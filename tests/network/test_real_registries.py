@@ -13,8 +13,9 @@ import pytest
             "npm install --no-audit --no-update-notifier left-pad@1.3.0",
             "node -p 'require(\"left-pad\")'",
         ),
+        ("packages", "sudo apt-get update && sudo apt-get install -y hello", "hello"),
     ],
-    ids=["pip", "npm"],
+    ids=["pip", "npm", "apt"],
 )
 def test_a_package_installs_with_no_settings(make_server, preset, install, use):
     make_server()
