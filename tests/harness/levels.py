@@ -29,10 +29,13 @@ REPRESENTATIVE = {
 }
 
 ONLY_SHELL_IN_SIGHT = "the host sees only the VM's shell; tests/microvm looks at that"
+NO_MOUNT_IN_SIGHT = "the host cannot reach a workspace by its path in the VM"
 NOT_FOR_VMS = {
     "test_the_warm_kernel_cannot_write_to_the_template_that_it_came_from": "there is no zygote",
     "test_contents_and_names_reach_the_disk_encrypted": ONLY_SHELL_IN_SIGHT,
     "test_metadata_does_not_reach_the_disk_in_clear": ONLY_SHELL_IN_SIGHT,
+    "test_a_workspace_that_a_killed_copy_left_frozen_is_thawed[restart]": NO_MOUNT_IN_SIGHT,
+    "test_a_workspace_that_a_killed_copy_left_frozen_is_thawed[mount]": NO_MOUNT_IN_SIGHT,
     "test_removing_everything": "emulated, it takes too long",
     "test_transfers_take_constant_memory[5 GiB]": "emulated, it takes too long",
 }
