@@ -20,6 +20,11 @@ static void share_free(struct share **share)
         return;
     if ((*share)->fuse)
         fuse_destroy((*share)->fuse);
+    for (struct share_file *file = LIST_FIRST(&(*share)->remote.open_files), *next; file;
+         file = next) {
+        next = LIST_NEXT(file, link);
+        free(file);
+    }
     close_fd(&(*share)->remote.stream);
     free(*share);
 }

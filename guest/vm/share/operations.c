@@ -206,6 +206,7 @@ static int on_open(const char *path, struct fuse_file_info *info)
 
     /* The host chooses where an append goes, so the page cache would hold it in the wrong place. */
     info->direct_io = (info->flags & (O_ACCMODE | O_APPEND)) == (O_WRONLY | O_APPEND);
+    LIST_INSERT_HEAD(&remote()->open_files, file, link);
     info->fh = (uintptr_t)take_ptr(&file);
     return 0;
 }
@@ -224,6 +225,7 @@ static int on_release(const char *path, struct fuse_file_info *info)
 {
     _auto_free_ struct share_file *file = file_of(info);
 
+    LIST_REMOVE(file, link);
     return share_call(remote(), path, file, REQUEST(SHARE_CLOSE), NO_DATA);
 }
 

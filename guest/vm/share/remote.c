@@ -47,7 +47,9 @@ static int open_file(struct share_remote *remote, struct slice path, struct shar
     if (r < 0)
         return r;
 
-    *file = (struct share_file){remote->connection, (uint32_t)r, file->flags & ~(uint32_t)O_TRUNC};
+    file->connection = remote->connection;
+    file->handle = (uint32_t)r;
+    file->flags &= ~(uint32_t)O_TRUNC;
     return 0;
 }
 

@@ -1,6 +1,8 @@
 /* Requests to the host, across reconnections. For one thread. */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "vm/share/mount.h"
 #include "vm/share/wire.h"
 
@@ -9,6 +11,8 @@ struct share_remote {
     int stream;
     uint64_t connection; /* counts them */
     struct slice reply;  /* of the last call */
+    /* The kernel releases a file some time after its close, and never if an unmount comes first. */
+    LIST_HEAD(, share_file) open_files;
     _Alignas(int64_t) char reply_bytes[SHARE_DATA_MAX];
 };
 
@@ -17,6 +21,7 @@ struct share_file {
     uint64_t connection;
     uint32_t handle;
     uint32_t flags;
+    LIST_ENTRY(share_file) link;
 };
 
 /* `file` is for SHARE_OPEN and the operations on a handle. Returns the reply's result. */
