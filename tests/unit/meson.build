@@ -21,6 +21,7 @@ foreach source : programs
       fs.stem(source), source, support,
       include_directories: includes, link_with: [host, guest_link, guest_daemon, guest_share, foundation],
       dependencies: test_dependencies,
+      c_args: '-Werror=unused-function', # a test that main() does not list
     ),
     suite: text.contains('pthread') or text.contains('base/thread.h') ? 'threads' : 'plain',
     workdir: meson.project_source_root(), timeout: 180,

@@ -127,6 +127,9 @@ static void a_purge_that_a_reader_prevented_is_made_up_for(void **state)
     char value[64];
     struct error err;
 
+    if (store_is_shared(f->store))
+        skip(); /* PostgreSQL cannot purge */
+
     assert_int_equal(store_open(f->folder, &reader, &err), 0);
     setting_write(f->store, "a", "the canary, longer than what follows", &err);
     assert_int_equal(store_run_script(reader, "BEGIN", &err), 0);
@@ -218,6 +221,7 @@ int main(void)
         STORE_TEST(a_failed_transaction_leaves_nothing),
         STORE_TEST(a_taken_key_does_not_spoil_a_transaction),
         STORE_TEST(purging_erases_what_was_replaced),
+        STORE_TEST(a_purge_that_a_reader_prevented_is_made_up_for),
         STORE_TEST(a_newer_database_is_refused),
         STORE_TEST(threads_lose_no_write_across_checkpoints),
     };
