@@ -22,6 +22,12 @@ static bool is_valid_name(const char *name)
            name[strspn(name, RANDOM_ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_.")] == '\0';
 }
 
+static void make_id(char id[static WORKSPACE_ID_SIZE])
+{
+    id[0] = 'v';
+    random_text(id + 1, WORKSPACE_ID_SIZE - 1, RANDOM_ALPHANUMERIC);
+}
+
 int catalogue_add(struct store *store, struct workspace *workspace, const char *name, int64_t limit,
                   struct error *err)
 {
@@ -33,8 +39,7 @@ int catalogue_add(struct store *store, struct workspace *workspace, const char *
                     "a %s's name is 1 to %d letters, digits, '-', '_' or '.', and starts with "
                     "neither '-' nor '.'",
                     kind, WORKSPACE_NAME_SIZE - 1);
-    workspace->id[0] = 'v';
-    random_text(workspace->id + 1, sizeof workspace->id - 1, RANDOM_ALPHANUMERIC);
+    make_id(workspace->id);
     workspace->created_unix_ms = clock_unix_ms();
 
     int r = store_run_durably(
@@ -54,6 +59,20 @@ int catalogue_add(struct store *store, struct workspace *workspace, const char *
         return fail(err, -EDQUOT, "there are %" PRId64 " %ss already; delete one first", limit,
                     kind);
     return r < 0 ? r : 0;
+}
+
+int catalogue_hold_room(struct store *store, const struct workspace *workspace, uint32_t more_mb,
+                        char ret_id[static WORKSPACE_ID_SIZE], struct error *err)
+{
+    make_id(ret_id);
+    return store_run(store,
+                     "INSERT INTO workspaces (id, team_id, parent_id, name, size_mb, sealed_key,"
+                     " customer_key, ready, created_ms, node)"
+                     " VALUES ($1, $2, $3, $1, $4, '', 0, 0, $5, $6)",
+                     STORE_ARGS(STORE_TEXT(ret_id), STORE_TEXT(workspace->team_id),
+                                STORE_TEXT(workspace->id), STORE_INT(more_mb),
+                                STORE_INT(clock_unix_ms()), STORE_TEXT(node_self())),
+                     err);
 }
 
 int catalogue_set_ready(struct store *store, const struct workspace *workspace,
@@ -83,8 +102,8 @@ int catalogue_remove(struct store *store, const char *id, struct error *err)
                              STORE_ARGS(STORE_TEXT(id)), err);
 }
 
-int catalogue_check_room(struct store *store, const char *team_id, int64_t more_mb,
-                         int64_t limit_mb, struct error *err)
+int catalogue_check_room(struct store *store, const char *team_id, int64_t limit_mb,
+                         struct error *err)
 {
     _auto_rows_ struct store_rows rows = {0};
 
@@ -93,7 +112,7 @@ int catalogue_check_room(struct store *store, const char *team_id, int64_t more_
                     " WHERE team_id = $1",
                     STORE_ARGS(STORE_TEXT(team_id)), &rows, err) < 0)
         return err->code;
-    int64_t total_mb = store_row(&rows, 0)->number + more_mb;
+    int64_t total_mb = store_row(&rows, 0)->number;
     if (total_mb > limit_mb)
         return fail(err, -EDQUOT,
                     "the team's workspaces and checkpoints would take %" PRId64 " MB, and may take "

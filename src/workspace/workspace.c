@@ -48,12 +48,10 @@ static void abandon(struct workspaces *all, const struct workspace *unfinished)
         log_warning("remove the unfinished %s: %s", unfinished->id, err.message);
 }
 
-static int check_room(struct workspaces *all, const char *team_id, int64_t more_mb,
-                      struct error *err)
+/* Called with the new row in place, so that requests at the same time count each other. */
+static int check_room(struct workspaces *all, const char *team_id, struct error *err)
 {
-    return all->team_mb && more_mb >= 0
-               ? catalogue_check_room(all->store, team_id, more_mb, all->team_mb, err)
-               : 0;
+    return all->team_mb ? catalogue_check_room(all->store, team_id, all->team_mb, err) : 0;
 }
 
 int workspaces_start(const struct instance *instance, struct store *store, struct vault *vault,
@@ -153,9 +151,7 @@ int workspace_create(struct workspaces *all, const char *team_id, const char *na
     if (catalogue_add(all->store, &workspace, name, WORKSPACES_PER_TEAM, err) < 0)
         return err->code;
 
-    /* With its row in place, so that creates at the same time count each other. */
-    if (check_room(all, team_id, 0, err) < 0 ||
-        make_image(all, &workspace, customer_key, err) < 0) {
+    if (check_room(all, team_id, err) < 0 || make_image(all, &workspace, customer_key, err) < 0) {
         abandon(all, &workspace);
         return err->code;
     }
@@ -236,12 +232,20 @@ static int grow(struct workspaces *all, struct workspace *workspace, uint32_t si
 int workspace_grow(struct workspaces *all, struct workspace *workspace, uint32_t size_mb,
                    struct error *err)
 {
+    char hold[WORKSPACE_ID_SIZE];
+    struct error release;
+
     if (tenure_take(all, workspace, err) < 0)
         return err->code;
-    WITH_TURN(workspace->team_id); /* or two could each count on the same room */
+    if (size_mb <= workspace->size_mb)
+        return grow(all, workspace, size_mb, err);
 
-    return check_room(all, workspace->team_id, (int64_t)size_mb - workspace->size_mb, err)
-               ?: grow(all, workspace, size_mb, err);
+    if (catalogue_hold_room(all->store, workspace, size_mb - workspace->size_mb, hold, err) < 0)
+        return err->code;
+    int r = check_room(all, workspace->team_id, err) ?: grow(all, workspace, size_mb, err);
+    if (catalogue_remove(all->store, hold, &release) < 0)
+        log_warning("release the room held for %s: %s", workspace->id, release.message);
+    return r;
 }
 
 static int copy_image(struct workspaces *all, const struct workspace *workspace,
@@ -268,7 +272,7 @@ int checkpoint_create(struct workspaces *all, const struct workspace *workspace,
     if (catalogue_add(all->store, &checkpoint, name, CHECKPOINTS_PER_WORKSPACE, err) < 0)
         return err->code;
 
-    if (check_room(all, workspace->team_id, 0, err) < 0 ||
+    if (check_room(all, workspace->team_id, err) < 0 ||
         copy_image(all, workspace, &checkpoint, err) < 0) {
         abandon(all, &checkpoint);
         return err->code;

@@ -8,6 +8,8 @@ import socket
 import sqlite3
 import subprocess
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import pytest
@@ -262,6 +264,23 @@ def test_a_teams_workspaces_add_up_to_a_limit(make_server):
     Volume.destroy(second.volume_id)
     assert manage(server, "POST", first, "/checkpoints").status_code == 201
     assert manage(server, "PATCH", first, sizeMB=68).status_code == 200
+
+
+def test_a_growth_and_a_create_cannot_count_on_the_same_room(make_server):
+    server = make_server("--team-workspaces-mb", "100")
+
+    for head_start in (0, 0.005, 0.01, 0.02, 0.04):
+        volume = create(server, 32)
+        with ThreadPoolExecutor() as pool:
+            growth = pool.submit(manage, server, "PATCH", volume, sizeMB=96)
+            time.sleep(head_start)
+            rival = server.request("POST", "/volumes", json={"name": "rival", "sizeMB": 32})
+        outcome = growth.result().status_code, rival.status_code
+        assert outcome in [(200, 429), (429, 201), (429, 429)]
+        for left in Volume.list():
+            Volume.destroy(left.volume_id)
+
+    create(server, 100)  # no room is held any longer
 
 
 @pytest.mark.parametrize("then", ["restart", "mount"])
