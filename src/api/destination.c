@@ -1,6 +1,6 @@
 /* What each route needs of the node that serves it. A route that is not here needs only the store.
  */
-#include <stdatomic.h>
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
@@ -232,38 +232,45 @@ static const struct {
     {"/volumes", for_workspace, API_BODY_MAX},
 };
 
-static json_t *peek_json(struct http_exchange *exchange, size_t max)
+/* Sets the call's body if it is JSON of at most `max` bytes. Fails only for lack of room. */
+static int peek_json(struct api_call *call, size_t max, struct error *err)
 {
-    static atomic_size_t large_bodies;
+    static struct commons large_bodies = COMMONS(LARGE_BODIES_MAX);
+    _auto_portion_ struct portion portion = {&large_bodies};
+    struct http_exchange *exchange = call->exchange;
     int64_t length = exchange->request.head.body_length;
     bool is_large = length == HTTP_CHUNKED || length > (int64_t)SMALL_BODY_MAX;
-    bool is_crowded = is_large && large_bodies++ >= LARGE_BODIES_MAX;
+    bool crowded = is_large && !portion_take(&portion, call->team.id, 1);
     bool has_archive = slice_is_nocase(http_header(exchange, "Content-Type"), JOB_WITH_ARCHIVE);
-    _auto_wipe_buffer_ struct buffer text = BUFFER(is_crowded ? SMALL_BODY_MAX : max);
-    struct error ignored;
-    json_t *body = NULL;
+    _auto_wipe_buffer_ struct buffer text = BUFFER(crowded ? SMALL_BODY_MAX : max);
 
-    if (http_peek_body(exchange, has_archive, &text, &ignored) == 0)
-        json_parse_request(buffer_slice(&text), &body, &ignored);
-    large_bodies -= is_large;
-    return body;
+    int r = http_peek_body(exchange, has_archive, &text, err);
+    if (r == -EFBIG && crowded)
+        return fail(err, -EBUSY, "too many large requests are under way");
+    if (r == 0)
+        json_parse_request(buffer_slice(&text), &call->body, err);
+    return 0;
 }
 
-static void find_for_maker(struct api_call *call, struct destination *destination)
+static int find_for_maker(struct api_call *call, struct destination *destination, struct error *err)
 {
     struct slice path = call->exchange->request.head.path;
-    struct error ignored;
 
     if (!http_method_is(call->exchange, "POST") && !slice_is(path, MCP_PATH))
-        return;
+        return 0;
     for (size_t i = 0; i < ARRAY_SIZE(makers); i++) {
-        if (!slice_is(path, makers[i].path) || api_authenticate(call, &ignored) < 0)
+        if (!slice_is(path, makers[i].path))
             continue;
+        if (api_authenticate(call, err) < 0)
+            return err->code == -EDQUOT ? err->code : 0;
+        if (peek_json(call, makers[i].body_max, err) < 0)
+            return err->code;
 
-        _auto_json_ json_t *body = call->body = peek_json(call->exchange, makers[i].body_max);
+        _auto_json_ json_t *body = call->body;
         if (body)
             makers[i].find(call, destination);
     }
+    return 0;
 }
 
 static void find_for_subject(struct api_call *call, enum owned kind, struct slice id,
@@ -283,8 +290,9 @@ static void find_for_subject(struct api_call *call, enum owned kind, struct slic
         follow_workspace(call, name, destination);
 }
 
-void destination_find(const struct api_call *services, struct http_exchange *exchange,
-                      const struct proxy_route *route, struct destination *destination)
+int destination_find(const struct api_call *services, struct http_exchange *exchange,
+                     const struct proxy_route *route, struct portion *seat,
+                     struct destination *destination, struct error *err)
 {
     const struct http_head *head = &exchange->request.head;
     _auto_buffer_ struct buffer node = BUFFER(NODE_ID_SIZE);
@@ -293,12 +301,13 @@ void destination_find(const struct api_call *services, struct http_exchange *exc
     struct error ignored;
 
     call.exchange = exchange;
+    call.seat = seat;
     for (size_t i = 0; route->kind == ROUTE_CONTROL_PLANE && i < ARRAY_SIZE(subjects); i++) {
         struct slice rest = head->path;
 
         if (slice_take_prefix(&rest, subjects[i].prefix) && slice_take_field(&rest, '/', parts)) {
             find_for_subject(&call, subjects[i].kind, parts[0], destination);
-            return;
+            return 0;
         }
     }
 
@@ -312,5 +321,6 @@ void destination_find(const struct api_call *services, struct http_exchange *exc
              url_query_get(head->query, "node", &node, &ignored) > 0)
         go_to_owner(destination, OWNED_NODE, buffer_slice(&node));
     else
-        find_for_maker(&call, destination);
+        return find_for_maker(&call, destination, err);
+    return 0;
 }

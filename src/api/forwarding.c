@@ -65,11 +65,12 @@ static int forward(const struct api_call *services, struct http_exchange *exchan
 }
 
 bool forward_if_remote(const struct api_call *services, struct http_exchange *exchange,
-                       const struct proxy_route *route)
+                       const struct proxy_route *route, struct portion *seat)
 {
     struct http_head *head = &exchange->request.head;
     struct destination destination = {0};
     struct error err;
+    int r = 0;
 
     if (!services->cluster || cluster_serves_peer() || is_local(services, exchange, route))
         return false;
@@ -78,13 +79,14 @@ bool forward_if_remote(const struct api_call *services, struct http_exchange *ex
         destination.kind = OWNED_NODE;
         peers_find_signer(services, head, destination.id);
     } else {
-        destination_find(services, exchange, route, &destination);
+        r = destination_find(services, exchange, route, seat, &destination, &err);
     }
     /* Both nodes then log one id. A sandbox gets the request as it was sent. */
     if (route->kind == ROUTE_CONTROL_PLANE)
         http_head_set(head, "X-Request-Id", slice_of(log_request()));
 
-    int r = forward(services, exchange, &destination, &err);
+    r = r ?: forward(services, exchange, &destination, &err);
+    portion_release(seat); /* a handler here takes its own */
     if (r >= 0 || exchange->progress != RESPONSE_NONE)
         return r != 0;
     if (slice_starts_with(head->path, VOLUME_CONTENT_PREFIX))

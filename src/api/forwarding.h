@@ -8,7 +8,7 @@
 
 /* True if it has responded. False leaves the request, with its body unread, to this node. */
 bool forward_if_remote(const struct api_call *services, struct http_exchange *exchange,
-                       const struct proxy_route *route);
+                       const struct proxy_route *route, struct portion *seat);
 
 /* What a request that makes something asks of its node. From destination.c. */
 struct destination {
@@ -19,8 +19,11 @@ struct destination {
     char root[TEMPLATE_NAME_SIZE], saved_id[TEMPLATE_SNAPSHOT_ID_SIZE], affinity[512];
 };
 
-/* Fills the zeroed `destination`. What is wrong with a request is left for its handler to say. */
-void destination_find(const struct api_call *services, struct http_exchange *exchange,
-                      const struct proxy_route *route, struct destination *destination);
+/* Fills the zeroed `destination`, and takes the `seat` if that needs the caller's team. It fails
+ * only if the team has its share of the node: what is wrong with a request is for its handler to
+ * say. */
+int destination_find(const struct api_call *services, struct http_exchange *exchange,
+                     const struct proxy_route *route, struct portion *seat,
+                     struct destination *destination, struct error *err);
 /* Once its owner has proved dead: adds what the node that takes over must offer. */
 void destination_for_heir(struct store *store, struct destination *destination);

@@ -85,7 +85,7 @@ static void dispatch(struct http_exchange *exchange, void *context)
         http_respond_error(exchange, 400, "%s", err.message);
     } else if (proxy_answer_preflight(exchange, &route)) {
         trace.route = "preflight";
-    } else if (forward_if_remote(api_services(gateway->api), exchange, &route)) {
+    } else if (forward_if_remote(api_services(gateway->api), exchange, &route, &seat)) {
         trace.route = "forwarded";
     } else if (for_sandbox) {
         trace.route = "sandbox";

@@ -56,6 +56,11 @@ def test_the_api_s_tests_pass_on_postgres():
     run_tests("postgres", "tests/api/test_teams.py", "-k", "never_sees or revoked or idle")
 
 
+def test_a_body_that_is_read_ahead_counts_towards_its_teams_share():
+    chosen = "leave_connections_for_other_teams or leave_room_for_another_teams"
+    run_tests("postgres", "tests/overload/test_floods.py", "-k", chosen)
+
+
 def count_rows(server):
     with closing(sqlite3.connect(server.data / "store/areia.db.migrated")) as old:
         tables = old.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
