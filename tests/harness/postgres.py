@@ -74,6 +74,11 @@ class Postgres:
             return self.local_url(database)
         return f"postgres://areia@{self.address}/{database}"
 
+    def dump(self, database: str) -> bytes:
+        """All its rows, with the printable bytes of binary values as they are."""
+        environ = {"PGOPTIONS": "-c bytea_output=escape"}
+        return subprocess.check_output([program("pg_dump"), self.local_url(database)], env=environ)
+
     def query(self, database: str, sql: str) -> list[list[str]]:
         command = [program("psql"), "-XqAt", "-v", "ON_ERROR_STOP=1", self.local_url(database)]
         done = subprocess.run(command, input=sql, text=True, capture_output=True, timeout=120)

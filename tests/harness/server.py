@@ -147,6 +147,10 @@ class Server:
         rows = shared_postgres().query(self._database_name, sql)
         return [tuple(json.loads("|".join(row)).values()) for row in rows]
 
+    def dumped_database(self) -> bytes:
+        """What it keeps on PostgreSQL. A store on SQLite is among the files of `data`."""
+        return shared_postgres().dump(self._database_name) if self.database else b""
+
     def service_pid(self, name: str) -> int | None:
         """The pid of "gateway" or "egress", or None while it is down."""
         assert self.process

@@ -84,10 +84,10 @@ def test_canaries(make_server, make_network):
     sandbox.commands.run(f"exec -a {control} sleep 200", envs=envs, background=True)
     os.sync()
 
-    assert {path.parent.name for path in search(server.data, [control.encode()])} >= {
-        "disks",
-        "store",
-    }
+    dump = server.dumped_database()
+    places = {path.parent.name for path in search(server.data, [control.encode()])}
+    assert "disks" in places and ("store" in places or control.encode() in dump)
+    assert not any(needle in dump for needle in needles)
     listing = process_listing()
     assert control.encode() in listing
     assert not any(needle in listing for needle in needles)

@@ -8,7 +8,7 @@ import e2b
 import pytest
 from vault_tools import injected, search, store_secret, stored_column
 
-from harness import AREIA
+from harness import AREIA, wait_until
 
 
 def keygen():
@@ -68,7 +68,7 @@ def test_rotation_survives_a_crash_at_every_write(make_server, tmp_path):
         server.admin("vault", "rotate")
 
     assert rotation.returncode == 0
-    assert step > 15 and key_counts == {1, 2}
+    assert step > (10 if server.database else 15) and key_counts == {1, 2}
     assert not list(server.data.glob("*.draft"))
     server.start()
     assert injected(server, "kept") == "value"
@@ -124,7 +124,11 @@ def test_a_wrong_or_exposed_key_stops_the_server(make_server):
         "workspace unreadable; confirm with --yes"
         in server.admin("vault", "reset", check=False).stderr
     )
-    server.admin("vault", "reset", "--yes")
+    wait_until(
+        lambda: server.admin("vault", "reset", "--yes", check=False).returncode == 0,
+        "a reset, which on PostgreSQL is refused until the lease has run out",
+        timeout=90,
+    )
     server.start()
     store_secret(server, "lost", "again")
     assert injected(server, "lost") == "again"

@@ -125,7 +125,9 @@ def test_a_customer_held_key(make_server):
         assert sandbox.files.read("/data/note") == "mine"
         check_refusals()  # also while the right key is in the kernel
     assert Sandbox.list().next_items() == []
-    assert found_in(server.folder, key, volume.name) == [volume.name]
+    dump = server.dumped_database().decode()
+    assert found_in(server.folder, volume.name) or volume.name in dump
+    assert not found_in(server.folder, key) and key not in dump
 
 
 def test_another_team_cannot_read_mount_or_detect_a_workspace(server):
