@@ -259,6 +259,22 @@ def test_a_vm_outlives_the_server_and_a_write_out(server, make_sandbox):
     assert run(vm, look).split() == ["memory", "disk", "workspace"]
 
 
+@pytest.mark.long
+def test_a_busy_vm_owes_no_cpu_time_for_a_pause(make_server):
+    bake_default_templates()
+    make_server("--pool", "0", *EMULATED)  # which leaves it frozen
+    busy = e2b.Sandbox.create(metadata=VM | {"areia.cpu": "1"})
+    run(busy, "for i in 1 2; do sh -c 'while :; do :; done' >/dev/null 2>&1 & done")
+    paused_s = 20
+
+    # A quota may have it at rest when one pause comes, but hardly at three.
+    for _ in range(3):
+        busy.pause()
+        time.sleep(paused_s)
+        busy.connect()
+        assert busy.commands.run("echo awake", timeout=paused_s / 2).stdout == "awake\n"
+
+
 @pytest.fixture(scope="module")
 def model(server):
     with closing(Provider()) as provider:

@@ -62,7 +62,9 @@ static int take_size(const struct machine *machine, const struct sandbox_size *s
 {
     const struct sandbox_size *booted = &machine->plan.machine;
     const uint32_t spare_mb = booted->memory_mb - size->memory_mb;
-    const struct cgroup_limits limits = {size->memory_mb * MIB, WORKLOAD_TASKS, size->cpu};
+    /* The host limits the CPU. A quota here would charge a pause to whatever was running, and
+     * then hold the workload back for as long again. */
+    const struct cgroup_limits limits = {size->memory_mb * MIB, WORKLOAD_TASKS};
     uint64_t blocks = size->disk_mb * MIB / DISK_BLOCK_BYTES;
 
     if (ioctl(machine->disk, EXT4_IOC_RESIZE_FS, &blocks) < 0)
