@@ -1,6 +1,7 @@
 """A sandbox that misbehaves harms only itself. Each hog is bounded, and its limit is read first."""
 
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from e2b import CommandExitException
 
 from harness import template_root
 from harness.host import cgroups, guest_pid
-from harness.levels import in_vms
+from harness.levels import in_vms, qemu_pid
 
 SPIN = """python3 -c "
 import os, time
@@ -41,6 +42,11 @@ def workload_limit(server, sandbox, *files):
     ]
     paths = [folder / file for folder in folders for file in files]
     return int(next(path for path in paths if path.exists()).read_text().split()[0])
+
+
+def cpu_seconds(pid):
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def assert_memory_limit(server, sandbox, megabytes):
@@ -119,8 +125,16 @@ def test_the_cpu_figure_is_a_ceiling(server, make_sandbox):
     narrow = make_sandbox(metadata={"areia.cpu": "1"})
     assert narrow.commands.run("nproc; getconf _NPROCESSORS_ONLN").stdout.split() == ["1", "1"]
     assert workload_limit(server, narrow, "cpu.max", "cpu.cfs_quota_us") == 100_000
-    # Load can only lower the figure. Without the ceiling, two idle cores make it 4.
-    assert float(narrow.commands.run(SPIN.format(seconds=2, processes=4, pin="")).stdout) < 2.6
+    spin = SPIN.format(seconds=2, processes=4, pin="")
+    # Load can only lower the figure. Without the ceiling, two idle cores double it.
+    if in_vms():
+        # A VM's Linux also counts the time for which the host holds it back.
+        qemu = qemu_pid(server, narrow.sandbox_id)
+        started, used_before = time.monotonic(), cpu_seconds(qemu)
+        narrow.commands.run(spin)
+        assert (cpu_seconds(qemu) - used_before) / (time.monotonic() - started) < 1.3
+    else:
+        assert float(narrow.commands.run(spin).stdout) < 2.6
 
 
 def test_the_cpu_figure_is_a_share_under_contention(make_sandbox):
