@@ -7,6 +7,7 @@ import pytest
 from e2b import BuildException, Sandbox, SandboxException, Template, TemplateException
 
 from harness import wait_until
+from harness.host import paths_below
 
 
 def saying(word):
@@ -190,7 +191,7 @@ def test_unused_layers_are_collected(make_server):
         return template.run_cmd(f"touch /{word}.mark", user="root")
 
     def marks():
-        return {path.stem for path in server.data.glob("layers/**/*.mark")}
+        return {path.stem for path in paths_below(server.data / "layers") if path.suffix == ".mark"}
 
     Template.build(marking(Template().from_base_image(), "replaced"), "parent")
     Template.build(marking(Template().from_base_image(), "shared"), "parent")

@@ -10,7 +10,7 @@ import pytest
 from supervisor_wire import EGRESS, GATEWAY, KINDS, ROOT_UID, TEXTS, Wire
 
 from harness import Server, wait_until
-from harness.host import descriptors, run_folder
+from harness.host import descriptors, paths_below, run_folder
 
 CALLERS = {kind: {GATEWAY} for kind in KINDS} | {
     "STATUS": {GATEWAY, EGRESS},
@@ -158,7 +158,7 @@ def test_each_kind_refuses_bad_arguments(wire, running):
 
 def files_of(server):
     folders = "layers", "saved", "workspaces"
-    return {path for name in folders for path in (server.data / name).rglob("*")}
+    return {path for name in folders for path in paths_below(server.data / name)}
 
 
 def test_each_kind_that_reads_a_descriptor_refuses_a_bad_one(lab, wire, tmp_path, cleanup):

@@ -134,9 +134,14 @@ def disk_keys() -> set[str]:
     return {line.split()[0] for line in lines if ".fscrypt" in line}
 
 
+def paths_below(folder: Path) -> list[Path]:
+    """As rglob("*"), which fails if a running server deletes a folder meanwhile."""
+    return [Path(top, name) for top, folders, files in os.walk(folder) for name in folders + files]
+
+
 def stored_bytes(path: Path) -> Iterator[bytes]:
-    """The parts of a sparse file that hold data."""
-    with path.open("rb", buffering=0) as file:
+    """The parts of a sparse file that hold data; none if it has just been deleted."""
+    with suppress(FileNotFoundError), path.open("rb", buffering=0) as file:
         end = 0
         while True:
             try:

@@ -34,7 +34,7 @@ def reboot(server, *flags):
 
 
 def found_on_disk(server, needle):
-    for path in server.data.rglob("*"):
+    for path in host.paths_below(server.data):
         with suppress(FileNotFoundError):  # what an earlier test left is being deleted
             if path.is_file() and any(needle in part for part in host.stored_bytes(path)):
                 return True

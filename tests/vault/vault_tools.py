@@ -5,7 +5,7 @@ import sqlite3
 import tempfile
 from contextlib import closing
 
-from harness.host import stored_bytes
+from harness.host import paths_below, stored_bytes
 
 
 def store_secret(server, name, value, **metadata):
@@ -31,7 +31,7 @@ def search(folder, needles):
     """The files below `folder` that hold any of the byte strings."""
     return {
         path
-        for path in folder.rglob("*")
+        for path in paths_below(folder)
         if path.is_file() and not path.is_symlink()
         for part in stored_bytes(path)
         if any(needle in part for needle in needles)

@@ -98,7 +98,7 @@ def test_secrets_hosts_and_sealed_names_outlast_a_crash(make_server, make_networ
     server.restart(signal.SIGKILL)
     assert receipt(server, sandbox) == before
     os.sync()
-    files = [path for path in server.data.rglob("*") if path.is_file()]
+    files = [path for path in host.paths_below(server.data) if path.is_file()]
     stored = b"".join(part for path in files for part in host.stored_bytes(path))
     stored += server.dumped_database()
     assert control.encode() in stored

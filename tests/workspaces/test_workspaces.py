@@ -38,7 +38,7 @@ def manage(server, method, volume, path="", **body):
 
 def found_in(folder, *needles):
     os.sync()
-    files = [path for path in folder.rglob("*") if path.is_file()]
+    files = [path for path in host.paths_below(folder) if path.is_file()]
     parts = [part for path in files for part in host.stored_bytes(path)]
     return [needle for needle in needles if any(needle.encode() in part for part in parts)]
 
