@@ -3,19 +3,20 @@
 
 #include "api/router.h"
 
-/* A body and its parsed form stay in memory until the reply, so only this many may be large. */
-#define LARGE_BODIES_MAX 64
-#define SMALL_BODY_MAX (64 * KIB)
-
 static struct commons large_bodies = COMMONS(LARGE_BODIES_MAX);
+
+bool api_body_is_crowded_out(const struct api_call *call, struct portion *portion)
+{
+    int64_t length = call->exchange->request.head.body_length;
+    bool is_large = length == HTTP_CHUNKED || length > (int64_t)SMALL_BODY_MAX;
+
+    return is_large && !portion_take(portion, call->team.id, 1);
+}
 
 int api_read_body(struct api_call *call, struct error *err)
 {
-    int64_t length = call->exchange->request.head.body_length;
-
     call->large_body.commons = &large_bodies;
-    bool is_large = length == HTTP_CHUNKED || length > (int64_t)SMALL_BODY_MAX;
-    bool crowded = is_large && !portion_take(&call->large_body, call->team.id, 1);
+    bool crowded = api_body_is_crowded_out(call, &call->large_body);
     _auto_wipe_buffer_ struct buffer text = BUFFER(crowded ? SMALL_BODY_MAX : API_BODY_MAX);
 
     int r = http_read_body(call->exchange, &text, err);

@@ -16,9 +16,6 @@
 #include "template/catalogue.h"
 #include "workspace/catalogue.h"
 
-#define LARGE_BODIES_MAX 64
-#define SMALL_BODY_MAX (64 * KIB)
-
 /* The segment after each prefix is an id. */
 static const struct {
     const char *prefix;
@@ -238,9 +235,7 @@ static int peek_json(struct api_call *call, size_t max, struct error *err)
     static struct commons large_bodies = COMMONS(LARGE_BODIES_MAX);
     _auto_portion_ struct portion portion = {&large_bodies};
     struct http_exchange *exchange = call->exchange;
-    int64_t length = exchange->request.head.body_length;
-    bool is_large = length == HTTP_CHUNKED || length > (int64_t)SMALL_BODY_MAX;
-    bool crowded = is_large && !portion_take(&portion, call->team.id, 1);
+    bool crowded = api_body_is_crowded_out(call, &portion);
     bool has_archive = slice_is_nocase(http_header(exchange, "Content-Type"), JOB_WITH_ARCHIVE);
     _auto_wipe_buffer_ struct buffer text = BUFFER(crowded ? SMALL_BODY_MAX : max);
 

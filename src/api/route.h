@@ -7,6 +7,9 @@
 #include "sandbox/sandbox.h"
 
 #define API_BODY_MAX (4 * MIB)
+/* A body and its parsed form stay in memory until the reply, so only this many may be large. */
+#define LARGE_BODIES_MAX 64
+#define SMALL_BODY_MAX (64 * KIB)
 #define API_PAGE_MAX 100
 #define API_PATH_ARGUMENTS_MAX 3
 
@@ -100,6 +103,8 @@ int api_take_seat(const struct api_call *call, const char *team_id, struct error
 /* Sets `team`, `holder` and `key_id` from the credential, which is a key or a session of the
  * console, and takes a seat. */
 int api_authenticate(struct api_call *call, struct error *err);
+/* Takes one of the team's `portion` for a body that may be large. True if there was none left. */
+bool api_body_is_crowded_out(const struct api_call *call, struct portion *portion);
 /* Sets `body`. At most once a call. */
 int api_read_body(struct api_call *call, struct error *err);
 /* Sends `reply` and `next_token`. */
