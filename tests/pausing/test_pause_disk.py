@@ -3,7 +3,6 @@
 import secrets
 import shutil
 import signal
-from contextlib import suppress
 
 import e2b
 import pytest
@@ -35,9 +34,8 @@ def reboot(server, *flags):
 
 def found_on_disk(server, needle):
     for path in host.paths_below(server.data):
-        with suppress(FileNotFoundError):  # what an earlier test left is being deleted
-            if path.is_file() and any(needle in part for part in host.stored_bytes(path)):
-                return True
+        if path.is_file() and any(needle in part for part in host.stored_bytes(path)):
+            return True
     return False
 
 
