@@ -15,6 +15,7 @@
 #include "store/setting.h"
 
 #define BUSY_TIMEOUT_MS 10000
+#define CHECKPOINT_RETRY_MS 5
 #define CHECKPOINT_PAGES 1000
 #define CHECKPOINT_PAGES_URGENT (16 * CHECKPOINT_PAGES)
 
@@ -237,11 +238,21 @@ static int begin(struct store *base, bool synced, struct error *err)
     return r < 0 ? end(base, r, err) : 0;
 }
 
-static int checkpoint(struct sqlite *store, int mode, struct error *err)
+/* SQLite waits for readers and writers, but not for the checkpoint of another process. */
+static int checkpoint(struct sqlite *store, int mode, int patience_ms, struct error *err)
 {
-    if (sqlite3_wal_checkpoint_v2(store->checkpoint_db, NULL, mode, NULL, NULL) != SQLITE_OK)
-        return fail_sqlite(store->checkpoint_db, err);
-    return 0;
+    int64_t deadline = deadline_in(patience_ms);
+
+    for (;;) {
+        sqlite3_busy_timeout(store->checkpoint_db, deadline_poll_timeout(deadline));
+        int result = sqlite3_wal_checkpoint_v2(store->checkpoint_db, NULL, mode, NULL, NULL);
+
+        if (result == SQLITE_OK)
+            return 0;
+        if (result != SQLITE_BUSY || clock_now_ms() >= deadline)
+            return fail_sqlite(store->checkpoint_db, err);
+        clock_sleep_ms(CHECKPOINT_RETRY_MS);
+    }
 }
 
 /* secure_delete has zeroed the values in the newest pages; the older ones are in the log. */
@@ -249,8 +260,7 @@ static int truncate_log(struct sqlite *store, int patience_ms, struct error *err
 {
     WITH_LOCK(&store->lock);
 
-    sqlite3_busy_timeout(store->checkpoint_db, patience_ms);
-    int r = checkpoint(store, SQLITE_CHECKPOINT_TRUNCATE, err);
+    int r = checkpoint(store, SQLITE_CHECKPOINT_TRUNCATE, patience_ms, err);
     store->owes_purge = r < 0;
     return r;
 }
@@ -275,7 +285,7 @@ static int maintain(struct store *base, struct error *err)
     if (store->log_pages < CHECKPOINT_PAGES)
         return 0;
     store->log_pages = 0;
-    int r = checkpoint(store, SQLITE_CHECKPOINT_PASSIVE, err);
+    int r = checkpoint(store, SQLITE_CHECKPOINT_PASSIVE, BUSY_TIMEOUT_MS, err);
 
     /* The first write after a checkpoint syncs the log's new header. Let it be this one. */
     return r < 0 ? r : setting_write(base, "checkpointed", clock_format(clock_unix_ms(), now), err);

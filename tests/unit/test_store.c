@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/thread.h"
@@ -142,6 +143,43 @@ static void a_purge_that_a_reader_prevented_is_made_up_for(void **state)
     assert_false(is_on_disk(f, "the canary"));
 }
 
+static void *purge_once(void *store)
+{
+    struct error err;
+
+    return store_purge(store, &err) < 0 ? NULL : store;
+}
+
+/* As a command's does beside a running server. A reader keeps the first one busy for a while. */
+static void a_purge_waits_for_that_of_another_process(void **state)
+{
+    const struct fixture *f = *state;
+    _auto_store_ struct store *other = NULL, *reader = NULL;
+    void *succeeded[2];
+    pthread_t threads[2];
+    char value[64];
+    struct error err;
+
+    if (store_is_shared(f->store))
+        skip(); /* PostgreSQL cannot purge */
+
+    assert_int_equal(store_open(f->folder, &other, &err), 0);
+    assert_int_equal(store_open(f->folder, &reader, &err), 0);
+    setting_write(f->store, "a", "the canary, longer than what follows", &err);
+    assert_int_equal(store_run_script(reader, "BEGIN", &err), 0);
+    assert_int_equal(setting_read(reader, "a", value, sizeof value, &err), 1);
+    setting_write(f->store, "a", "", &err);
+
+    assert_int_equal(thread_start(purge_once, f->store, &threads[0]), 0);
+    assert_int_equal(thread_start(purge_once, other, &threads[1]), 0);
+    clock_sleep_ms(200);
+    assert_int_equal(store_run_script(reader, "COMMIT", &err), 0);
+    pthread_join(threads[0], &succeeded[0]);
+    pthread_join(threads[1], &succeeded[1]);
+    assert_true(succeeded[0] && succeeded[1]);
+    assert_false(is_on_disk(f, "the canary"));
+}
+
 static void a_newer_database_is_refused(void **state)
 {
     const struct fixture *f = *state;
@@ -222,6 +260,7 @@ int main(void)
         STORE_TEST(a_taken_key_does_not_spoil_a_transaction),
         STORE_TEST(purging_erases_what_was_replaced),
         STORE_TEST(a_purge_that_a_reader_prevented_is_made_up_for),
+        STORE_TEST(a_purge_waits_for_that_of_another_process),
         STORE_TEST(a_newer_database_is_refused),
         STORE_TEST(threads_lose_no_write_across_checkpoints),
     };
