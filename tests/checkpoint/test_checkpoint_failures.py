@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -13,6 +12,7 @@ import pytest
 from e2b_code_interpreter import Sandbox
 
 from harness import host, wait_until
+from harness.ports import port_is_free
 
 # Each prints the pid of the process that stands in the way.
 OBSTACLES = {
@@ -64,12 +64,6 @@ def children(pid):
     with suppress(OSError):
         return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
     return []
-
-
-def port_is_free(port):
-    with suppress(OSError), socket.create_server(("127.0.0.1", port)):
-        return True
-    return False
 
 
 def find_criu(server, verb):

@@ -17,9 +17,10 @@ from unittest.mock import patch
 import httpx
 
 from harness.network import Network
+from harness.ports import free_port
 from harness.postgres import shared_postgres
 from harness.project import AREIA, CACHE
-from harness.waiting import free_port, wait_until
+from harness.waiting import wait_until
 
 # "postgres" puts every server on PostgreSQL; "cluster" makes the shared one a mere gateway.
 TEST_ON = os.environ.get("AREIA_TEST_ON", "sqlite")

@@ -1,6 +1,5 @@
 """Waiting for things that happen in other processes."""
 
-import socket
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -18,8 +17,3 @@ def wait_until(
             raise TimeoutError(f"waited {timeout} s for {what}")
         time.sleep(pause)
     return value
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
