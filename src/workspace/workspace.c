@@ -4,6 +4,7 @@
 #include <sodium.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "objects/turn.h"
@@ -12,9 +13,12 @@
 #include "workspace/keeper.h"
 #include "workspace/sync.h"
 #include "workspace/tenure.h"
+#include "workspace/users.h"
 
 #define CUSTOMER_KEY_MIN 32 /* it is hashed, not stretched, so it must be long and random */
 #define PURPOSE_SIZE (sizeof "workspace/" + WORKSPACE_ID_SIZE)
+#define RELEASE_MS 25000
+#define RETRY_MS 50
 
 /* Puts a failure of the supervisor's in the terms of workspace.h. */
 static int explain(const struct workspace *workspace, struct error *err)
@@ -168,22 +172,17 @@ int workspace_mount(struct workspaces *all, const struct workspace *workspace,
     return r < 0 ? explain(workspace, err) : 0;
 }
 
-/* A name needs no escaping in JSON. replace() is the search that both databases have. */
-static int check_not_saved(struct store *store, const struct workspace *workspace,
-                           struct error *err)
+/* Follows a failed call that needs the image for itself, and gives 0 if it is to be made again. A
+ * sandbox that has ended holds its workspaces until they are flushed, which on a busy disk takes
+ * seconds. */
+static int await_release(struct workspaces *all, const struct workspace *workspace,
+                         int64_t deadline, struct error *err)
 {
-    _auto_free_ char *mention = xasprintf("{\"name\":\"%s\",", workspace->name);
-    _auto_rows_ struct store_rows rows = {0};
-
-    int r =
-        store_query(store,
-                    "SELECT sandbox_id FROM saved_states"
-                    " WHERE team_id = $1 AND replace(mounts, $2, '') <> mounts LIMIT 1",
-                    STORE_ARGS(STORE_TEXT(workspace->team_id), STORE_TEXT(mention)), &rows, err);
-    if (r <= 0)
-        return r;
-    return fail(err, -ETXTBSY, "workspace '%s' is in use by the pause or a snapshot of sandbox %s",
-                workspace->name, store_row(&rows, 0)->bytes.ptr);
+    if (err->code != -EBUSY || clock_now_ms() > deadline ||
+        !users_just_left(all->store, workspace, RELEASE_MS))
+        return explain(workspace, err);
+    clock_sleep_ms(RETRY_MS);
+    return 0;
 }
 
 int workspace_delete(struct workspaces *all, const struct workspace *workspace, struct error *err)
@@ -194,11 +193,13 @@ int workspace_delete(struct workspaces *all, const struct workspace *workspace, 
     _auto_keeper_turn_ struct keeper *turn = keeper_dismiss(all, workspace);
     _auto_free_ struct workspace *checkpoints = NULL;
 
-    if (check_not_saved(all->store, workspace, err) < 0)
+    if (users_check_none_saved(all->store, workspace, err) < 0)
         return err->code;
     /* This is the step that fails while it is in use, so nothing is deleted before it. */
-    if (supervisor_workspace_delete(all->instance, workspace->id, err) < 0)
-        return explain(workspace, err);
+    for (int64_t deadline = deadline_in(RELEASE_MS);
+         supervisor_workspace_delete(all->instance, workspace->id, err) < 0;)
+        if (await_release(all, workspace, deadline, err) < 0)
+            return err->code;
 
     /* From here on, the next start would finish the work. */
     int count = catalogue_list(all->store, workspace->team_id, workspace->id, &checkpoints, err);
@@ -224,8 +225,10 @@ static int grow(struct workspaces *all, struct workspace *workspace, uint32_t si
     WITH_TURN(workspace->id);
     _auto_keeper_turn_ struct keeper *turn = keeper_dismiss(all, workspace);
 
-    if (supervisor_workspace_grow(all->instance, workspace->id, size_mb, err) < 0)
-        return explain(workspace, err);
+    for (int64_t deadline = deadline_in(RELEASE_MS);
+         supervisor_workspace_grow(all->instance, workspace->id, size_mb, err) < 0;)
+        if (await_release(all, workspace, deadline, err) < 0)
+            return err->code;
     return set_size(all, workspace, size_mb, err);
 }
 
@@ -289,8 +292,10 @@ int checkpoint_restore(struct workspaces *all, struct workspace *workspace,
     WITH_TURN(workspace->id);
     _auto_keeper_turn_ struct keeper *turn = keeper_dismiss(all, workspace);
 
-    if (supervisor_workspace_copy(all->instance, checkpoint->id, workspace->id, err) < 0)
-        return explain(workspace, err);
+    for (int64_t deadline = deadline_in(RELEASE_MS);
+         supervisor_workspace_copy(all->instance, checkpoint->id, workspace->id, err) < 0;)
+        if (await_release(all, workspace, deadline, err) < 0)
+            return err->code;
     if (tenure_note_image(all, workspace->id, err) < 0)
         return err->code;
     return set_size(all, workspace, checkpoint->size_mb, err);

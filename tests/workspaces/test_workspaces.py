@@ -354,13 +354,21 @@ def test_deleting_waits_for_a_request_that_is_about_to_end(server):
     assert Volume.destroy(volume.volume_id)
 
 
-def test_deleting_waits_for_a_killed_sandbox_that_is_slow_to_unmount(server):
-    volume = create(server)
-    sandbox = Sandbox.create(volume_mounts={"/data": volume})
+def test_changes_wait_for_a_killed_sandbox_that_is_slow_to_unmount(server):
+    deleted, grown, restored = volumes = [create(server, 32) for _ in range(3)]
+    assert manage(server, "POST", restored, "/checkpoints", name="empty").status_code == 201
+    sandbox = Sandbox.create(volume_mounts={f"/data{n}": each for n, each in enumerate(volumes)})
     mounts = os.open(f"/proc/{host.guest_pid(server, sandbox.sandbox_id)}/ns/mnt", os.O_RDONLY)
-    threading.Timer(4, os.close, [mounts]).start()
     sandbox.kill()
-    assert Volume.destroy(volume.volume_id)
+    threading.Timer(6, os.close, [mounts]).start()  # twice what a running sandbox is given
+
+    with ThreadPoolExecutor(3) as pool:
+        changes = [
+            pool.submit(server.request, "DELETE", f"/volumes/{deleted.volume_id}"),
+            pool.submit(manage, server, "PATCH", grown, sizeMB=64),
+            pool.submit(manage, server, "POST", restored, "/checkpoints/empty/restore"),
+        ]
+    assert [change.result().status_code for change in changes] == [204, 200, 200]
 
 
 @pytest.mark.parametrize("victim", ["gateway", "egress", "supervisor", "keeper"])

@@ -1,17 +1,12 @@
 /* The requests about workspaces and mounts. Each runs in a worker, which answers by itself. */
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "base/clock.h"
 #include "base/fd.h"
 #include "supervisor/microvm/grafts.h"
 #include "supervisor/namespace/graft.h"
 #include "supervisor/state.h"
 #include "supervisor/storage/workspace.h"
-
-#define ERASURE_WAIT_MS 20000
-#define RETRY_MS 5
 
 static int check_size(uint32_t size_mb, struct error *err)
 {
@@ -47,23 +42,6 @@ static int graft(const struct supervisor *supervisor, const struct errand *erran
     return vm_graft(&supervisor->site, record->status.id, &site, &wish, mount_fd, err);
 }
 
-/* A sandbox that has ended holds its workspaces until they are flushed, which on a busy disk takes
- * seconds. Its own disk goes after them. */
-static void await_the_ended(const struct supervisor *supervisor)
-{
-    int64_t deadline = deadline_in(ERASURE_WAIT_MS);
-
-    for (size_t i = 0; i < supervisor->sandbox_count; i++) {
-        const struct record *record = &supervisor->sandboxes[i]->record;
-        if (record->status.cause == END_NONE)
-            continue;
-
-        _auto_free_ char *disk = site_disk_path(&supervisor->site, record->status.id);
-        while (access(disk, F_OK) == 0 && clock_now_ms() < deadline)
-            clock_sleep_ms(RETRY_MS);
-    }
-}
-
 int workspace_errand_run(const struct supervisor *supervisor, struct errand *errand,
                          struct error *err)
 {
@@ -83,14 +61,11 @@ int workspace_errand_run(const struct supervisor *supervisor, struct errand *err
         return check_size(order->size_mb, err)
                    ?: workspace_image_create(image, order->size_mb, order->key, reserve_mb, err);
     case REQUEST_WORKSPACE_GROW:
-        await_the_ended(supervisor);
         return check_size(order->size_mb, err)
                    ?: workspace_image_grow(image, order->size_mb, reserve_mb, err);
     case REQUEST_WORKSPACE_COPY:
-        await_the_ended(supervisor);
         return workspace_image_copy(image, target, reserve_mb, err);
     case REQUEST_WORKSPACE_DELETE:
-        await_the_ended(supervisor);
         return workspace_image_delete(image, err);
     default:
         return workspace_image_mount(image, order->key, reserve_mb, &mount_fd, err)
