@@ -194,10 +194,11 @@ def test_unused_layers_are_collected(make_server):
         return {path.stem for path in paths_below(server.data / "layers") if path.suffix == ".mark"}
 
     Template.build(marking(Template().from_base_image(), "replaced"), "parent")
+    assert marks() == {"replaced"}  # from the next build on, it may go at any time
     Template.build(marking(Template().from_base_image(), "shared"), "parent")
     Template.build(marking(Template().from_template("parent"), "child"), "child")
     Template.build(marking(Template().from_base_image(), "deleted"), "other")
-    assert marks() == {"replaced", "shared", "child", "deleted"}
+    assert marks() - {"replaced"} == {"shared", "child", "deleted"}
 
     Template.delete("parent")
     Template.delete("other")
