@@ -285,6 +285,24 @@ def test_a_growth_and_a_create_cannot_count_on_the_same_room(make_server):
     create(server, 100)  # no room is held any longer
 
 
+def test_room_that_a_killed_growth_held_is_free_again(make_server):
+    server = make_server("--team-workspaces-mb", "100")
+    volume = create(server, 32)
+    gateway = server.service_pid("gateway")
+
+    with ThreadPoolExecutor() as pool:
+        server.process.send_signal(signal.SIGSTOP)
+        pool.submit(manage, server, "PATCH", volume, sizeMB=96)
+        try:
+            held = "SELECT id FROM workspaces WHERE size_mb = 64"
+            wait_until(lambda: server.query(held), "the growth to hold its room")
+        finally:
+            os.kill(gateway, signal.SIGKILL)
+            server.restart(signal.SIGKILL)
+
+    create(server, 68)
+
+
 @pytest.mark.parametrize("then", ["restart", "mount"])
 def test_a_workspace_that_a_killed_copy_left_frozen_is_thawed(make_server, cleanup, then):
     server = make_server()
