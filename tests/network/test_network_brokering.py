@@ -98,6 +98,15 @@ def test_the_value_goes_nowhere_else(holder, lab, key):
     assert lab.requests[-1]["address"] != OTHER
 
 
+def test_a_host_that_is_intercepted_for_a_rule_gets_no_secret(holder, lab):
+    placeholder = holder.run("echo $API_KEY").strip()
+    assert holder.update(rules=rules("other.test", A="set")).status_code == 204
+
+    holder.get(f"{BEARER} https://other.test/", trust="")
+    headers = lab.requests[-1]["headers"]
+    assert (headers["a"], headers["authorization"]) == ("set", f"Bearer {placeholder}")
+
+
 def test_a_server_that_cannot_prove_its_name_gets_nothing(holder, lab):
     reply = json.loads(holder.run(f"curl -s {BEARER} https://uncertified.test/"))
     assert (reply["code"], lab.requests) == (502, [])
