@@ -18,13 +18,11 @@ struct visit {
 static int check_host(const struct visit *visit, struct http_head *head, struct error *err)
 {
     char expected[HOSTNAME_SIZE], found[HOSTNAME_SIZE];
-    struct slice value = http_head_get(head, "Host");
     struct destination host;
 
-    if (!destination_parse(value, &host) ||
+    if (!destination_parse(http_head_get(head, "Host"), &host) ||
         strcmp(destination_host(&host, found), destination_host(visit->destination, expected)) != 0)
         return fail(err, -EPERM, "a request's Host header names another host");
-    http_head_set(head, "Host", value); /* drops any second one */
 
     /* After an upgrade to HTTP/2, later requests would go unread. */
     if (!slice_is_nocase(http_head_get(head, "Upgrade"), "websocket"))

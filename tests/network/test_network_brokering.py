@@ -107,6 +107,14 @@ def test_a_host_that_is_intercepted_for_a_rule_gets_no_secret(holder, lab):
     assert (headers["a"], headers["authorization"]) == ("set", f"Bearer {placeholder}")
 
 
+def test_plain_http_that_egress_reads_gets_no_secret(make_client, lab, key):
+    network = only("good.test") | {"rules": rules("good.test", A="set")}
+    client = make_client(metadata={"areia.secrets": "API_KEY"}, network=network)
+
+    assert "a" not in client.get(f"{BEARER} http://good.test/")["headers"]
+    assert key not in json.dumps(lab.requests)
+
+
 def test_a_server_that_cannot_prove_its_name_gets_nothing(holder, lab):
     reply = json.loads(holder.run(f"curl -s {BEARER} https://uncertified.test/"))
     assert (reply["code"], lab.requests) == (502, [])

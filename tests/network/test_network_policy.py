@@ -195,6 +195,25 @@ def test_every_request_on_a_connection_names_the_allowed_host(make_client, lab):
     assert len(lab.requests) == 2
 
 
+def test_a_second_host_header_is_refused(make_client, lab):
+    make_client(network=only("good.test")).python(r"""
+        import contextlib, socket
+        for extra in b"X-Host", b"Host":
+            line = socket.create_connection(("good.test", 80))
+            line.sendall(b"GET / HTTP/1.1\r\nHost: good.test\r\n%s: shared.test\r\n\r\n" % extra)
+            with contextlib.suppress(ConnectionError):
+                line.recv(1)
+    """)
+    assert [request["headers"]["host"] for request in lab.requests] == ["good.test"]
+
+
+def test_no_upgrade_takes_later_requests_out_of_sight(make_client):
+    client = make_client(network=only("good.test"))
+    for asked, passed in ("websocket", "websocket"), ("h2c", None):
+        seen = client.get(f"-H 'Connection: Upgrade' -H 'Upgrade: {asked}' http://good.test/")
+        assert seen["headers"].get("upgrade") == passed
+
+
 def test_an_update_cuts_what_it_forbids_and_nothing_else(make_client):
     client = make_client()
     client.sandbox.files.write(

@@ -61,6 +61,8 @@ def test_an_upstream_proxy_needs_no_settings_inside(make_lab_server, make_client
     assert client.run(f"head -1 </dev/tcp/hidden.test/{ECHO_PORT}") == "ready\n"
     assert client.get("https://other.test/")
     assert lab.proxied == ["good.test:443", "hidden.test:443", "hidden.test:80", "hidden.test:7"]
+    assert client.get("-X TRACE http://hidden.test/") is None
+    client.await_log("TRACE and OPTIONS * do not go through")  # it would show the password
     assert client.resolve("intranet.test") == client.resolve("build.internal") == []
 
     assert client.update(rules=RULES, allowOut=["good.test"], denyOut=["0.0.0.0/0"]).is_success
