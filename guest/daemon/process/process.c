@@ -123,13 +123,13 @@ static bool is_over(const struct process *process, const struct source sources[s
 
 /* The clock runs on while a sandbox is paused, and may be another after a restore. A command's
  * time must not, so the deadline moves along with any step that no wait explains. */
-static void skip_pause(struct process *process, int64_t *last_seen)
+static void skip_pause(struct process *process)
 {
-    int64_t now = clock_now_ms(), step = now - *last_seen;
+    int64_t now = clock_now_ms(), step = now - process->last_seen;
 
     if (process->deadline != NO_DEADLINE && (step < 0 || step > 2 * CLOCK_CHECK_MS))
         process->deadline += step;
-    *last_seen = now;
+    process->last_seen = now;
 }
 
 static int patience_ms(const struct process *process)
@@ -140,7 +140,6 @@ static int patience_ms(const struct process *process)
 /* Returns the wait status. */
 static int collect_until_over(struct process *process, struct source sources[static 2])
 {
-    int64_t last_seen = clock_now_ms();
     int status = -1;
 
     while (status < 0 || !is_over(process, sources)) {
@@ -162,8 +161,8 @@ static int collect_until_over(struct process *process, struct source sources[sta
         if (fds[3].revents)
             eventfd_read(process->wake_fd, &ignored);
 
-        skip_pause(process, &last_seen);
-        if (last_seen >= process->deadline) {
+        skip_pause(process);
+        if (process->last_seen >= process->deadline) {
             process->deadline = NO_DEADLINE;
             stop(process, CAUSE_TIMEOUT);
         }
@@ -222,6 +221,7 @@ static int process_new(const struct process_spec *spec, struct process **ret_pro
         .wiring = WIRING_NONE,
         .input_lock = PTHREAD_MUTEX_INITIALIZER,
         .deadline = spec->deadline,
+        .last_seen = clock_now_ms(),
         .oom_kills_before = workload_oom_kills(),
         .wake_fd = -1,
     };

@@ -35,6 +35,7 @@ struct process {
 
     int wake_fd; /* of the thread that follows the process */
     int64_t deadline;
+    int64_t last_seen; /* the clock; first read before the thread starts, which a pause may delay */
     int64_t oom_kills_before;
     _Atomic enum cause stopped_for; /* why we killed it */
     atomic_bool was_asked_to_end;   /* by a signal that it may survive */
