@@ -121,21 +121,29 @@ static void purging_erases_what_was_replaced(void **state)
     assert_false(is_on_disk(f, "the canary"));
 }
 
+/* The reader's open transaction keeps the old value in the log. */
+static void replace_the_canary_under_a_reader(const struct fixture *f, struct store **ret_reader)
+{
+    char value[64];
+    struct error err;
+
+    assert_int_equal(store_open(f->folder, ret_reader, &err), 0);
+    setting_write(f->store, "a", "the canary, longer than what follows", &err);
+    assert_int_equal(store_run_script(*ret_reader, "BEGIN", &err), 0);
+    assert_int_equal(setting_read(*ret_reader, "a", value, sizeof value, &err), 1);
+    setting_write(f->store, "a", "", &err);
+}
+
 static void a_purge_that_a_reader_prevented_is_made_up_for(void **state)
 {
     const struct fixture *f = *state;
     _auto_store_ struct store *reader = NULL;
-    char value[64];
     struct error err;
 
     if (store_is_shared(f->store))
         skip(); /* PostgreSQL cannot purge */
 
-    assert_int_equal(store_open(f->folder, &reader, &err), 0);
-    setting_write(f->store, "a", "the canary, longer than what follows", &err);
-    assert_int_equal(store_run_script(reader, "BEGIN", &err), 0);
-    assert_int_equal(setting_read(reader, "a", value, sizeof value, &err), 1);
-    setting_write(f->store, "a", "", &err);
+    replace_the_canary_under_a_reader(f, &reader);
     assert_int_equal(store_purge(f->store, &err), -EBUSY);
 
     assert_int_equal(store_run_script(reader, "COMMIT", &err), 0);
@@ -157,18 +165,13 @@ static void a_purge_waits_for_that_of_another_process(void **state)
     _auto_store_ struct store *other = NULL, *reader = NULL;
     void *succeeded[2];
     pthread_t threads[2];
-    char value[64];
     struct error err;
 
     if (store_is_shared(f->store))
         skip(); /* PostgreSQL cannot purge */
 
     assert_int_equal(store_open(f->folder, &other, &err), 0);
-    assert_int_equal(store_open(f->folder, &reader, &err), 0);
-    setting_write(f->store, "a", "the canary, longer than what follows", &err);
-    assert_int_equal(store_run_script(reader, "BEGIN", &err), 0);
-    assert_int_equal(setting_read(reader, "a", value, sizeof value, &err), 1);
-    setting_write(f->store, "a", "", &err);
+    replace_the_canary_under_a_reader(f, &reader);
 
     assert_int_equal(thread_start(purge_once, f->store, &threads[0]), 0);
     assert_int_equal(thread_start(purge_once, other, &threads[1]), 0);
